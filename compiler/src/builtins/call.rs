@@ -64,6 +64,11 @@ impl<'a> Call<'a> {
         let position = self.binding.given[param].expect("binding checks required parameters");
         std::mem::replace(&mut self.arguments[position], Value::Unknown)
     }
+
+    /// Lets go of all arguments, so that a kernel may reuse the memory of those that nothing else holds.
+    pub fn release(&mut self) {
+        self.arguments.fill(Value::Unknown);
+    }
 }
 
 impl<'a> Arg<'a> {

@@ -179,5 +179,5 @@ fn chosen_seed(call: &Call, seed: Arg) -> Result<i64> {
 }
 
 fn generate(call: &Call, kernel: Kernel) -> Result<Value> {
-    Ok(call.graph.apply(kernel, &[])?.swap_remove(0).into())
+    Ok(call.graph.apply(kernel, Vec::new())?.swap_remove(0).into())
 }

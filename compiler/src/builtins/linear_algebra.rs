@@ -112,7 +112,7 @@ fn with_cells<'a>(call: &'a Call) -> Result<Term<'a>> {
 }
 
 fn of_any(call: &Call, factorization: Factorization) -> Result<Vec<Matrix>> {
-    Ok(call.graph.apply(Kernel::Factorize(factorization), &[&with_cells(call)?.matrix])?)
+    Ok(call.graph.apply(Kernel::Factorize(factorization), vec![with_cells(call)?.matrix])?)
 }
 
 fn of_square(call: &Call, factorization: Factorization) -> Result<Vec<Matrix>> {
@@ -136,5 +136,5 @@ fn fourier(call: &Call, kernel: Kernel) -> Result<Vec<Value>> {
     let [_, im] = call.args();
     let re = with_cells(call)?;
     let im = if im.given().is_some() { im.term_of(re.shape())? } else { Term::fill(call.graph, 0.0, re.shape()) };
-    Ok(values(call.graph.apply(kernel, &[&re.matrix, &im.matrix])?))
+    Ok(values(call.graph.apply(kernel, vec![re.matrix, im.matrix])?))
 }

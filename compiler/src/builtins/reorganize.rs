@@ -209,6 +209,7 @@ fn table(call: &mut Call) -> Result<Value> {
         Some([rows, cols]) if rows.integer()? != -1 && cols.integer()? != -1 => Shape::new(rows.size()?, cols.size()?),
         _ => largest_place(call.graph, &places)?,
     };
+    call.release();
     Ok(weights.scatter(Aggregate::Sum, places, size)?.into())
 }
 

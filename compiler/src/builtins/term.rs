@@ -101,16 +101,16 @@ impl<'a> Term<'a> {
         let (mut placed, mut origins) = (Vec::new(), Vec::new());
         for part in &parts {
             if !part.shape().is_empty() {
-                placed.push(part);
+                placed.push(part.clone());
                 origins.push(if along == Per::Row { (whole.rows, 0) } else { (0, whole.rows) });
             }
             whole.rows += upright(part.shape()).rows;
         }
         let shape = checked_shape(upright(whole))?;
-        match placed[..] {
+        match &placed[..] {
             [] => Ok(Self::fill(graph, 0.0, shape)),
             [only] => Ok(Self::new(graph, only.clone())),
-            _ => Ok(Self::new(graph, graph.apply(Kernel::Assemble { shape, origins }, &placed)?.swap_remove(0))),
+            _ => Ok(Self::new(graph, graph.apply(Kernel::Assemble { shape, origins }, placed)?.swap_remove(0))),
         }
     }
 
@@ -210,8 +210,9 @@ impl<'a> Term<'a> {
 
     /// Runs a kernel of one result, whose first operand is this.
     pub fn apply_with<const N: usize>(self, kernel: Kernel, others: [Self; N]) -> Result<Self> {
-        let operands: Vec<&Matrix> = [&self].into_iter().chain(&others).map(|term| &term.matrix).collect();
-        Ok(Self::new(self.graph, self.graph.apply(kernel, &operands)?.swap_remove(0)))
+        let graph = self.graph;
+        let operands = [self].into_iter().chain(others).map(|term| term.matrix).collect();
+        Ok(Self::new(graph, graph.apply(kernel, operands)?.swap_remove(0)))
     }
 
     pub fn cumsum(self) -> Result<Self> {

@@ -80,10 +80,13 @@ impl Graph {
         Ok(Matrix::ready(self.executor.place(block, self.site.get())?.into_operand()).unrounded_if(true))
     }
 
-    /// Runs a kernel that is not fused, at once, so that its errors are this call's.
-    pub fn apply(&self, kernel: Kernel, operands: &[&Matrix]) -> Result<Vec<Matrix>, RunError> {
-        let is_unrounded = rounding::kernel_leaves_unrounded(&kernel, operands);
-        let operands = self.compute(operands)?;
+    /// Runs a kernel that is not fused, at once, so that its errors are this call's. It may reuse the memory of
+    /// `matrices` that nothing else holds.
+    pub fn apply(&self, kernel: Kernel, matrices: Vec<Matrix>) -> Result<Vec<Matrix>, RunError> {
+        let borrowed: Vec<&Matrix> = matrices.iter().collect();
+        let is_unrounded = rounding::kernel_leaves_unrounded(&kernel, &borrowed);
+        let operands = self.compute(&borrowed)?;
+        drop(matrices);
         let results = self.executor.run(&Task { kernel, sites: vec![self.site.get()] }, operands)?;
         Ok(results.into_iter().map(|result| Matrix::ready(result.into_operand()).unrounded_if(is_unrounded)).collect())
     }

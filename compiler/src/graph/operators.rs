@@ -131,7 +131,7 @@ impl Graph {
             Some([a, b]) if self.options().optimize => {
                 Ok(self.aggregate(Aggregate::Sum, Per::Row, &self.binary(BinaryOp::Multiply, a, &self.transpose(b))))
             }
-            _ => Ok(self.apply(Kernel::Diagonal, &[x])?.remove(0)),
+            _ => Ok(self.apply(Kernel::Diagonal, vec![x.clone()])?.remove(0)),
         }
     }
 

@@ -10,6 +10,9 @@ use rayon::prelude::*;
 
 use crate::{KernelError, Shape, Window};
 
+/// Enough that threads seldom wait for the last band of a wave.
+const BANDS_PER_THREAD: usize = 8;
+
 /// The positions of the stored cells. Columns ascend strictly within a row.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Pattern {
@@ -81,16 +84,39 @@ impl Csr {
 
     /// Builds the rows in parallel: `fill` pushes the entries of one row.
     pub fn from_rows(rows: usize, fill: impl Fn(usize, &mut CsrBuilder) + Sync) -> Self {
-        const ROWS_PER_PART: usize = 2048;
-        let parts = (0..rows.div_ceil(ROWS_PER_PART)).into_par_iter().map(|part| {
-            let mut builder = CsrBuilder::default();
-            for row in part * ROWS_PER_PART..rows.min((part + 1) * ROWS_PER_PART) {
-                fill(row, &mut builder);
+        const ROWS_PER_BAND: usize = 2048;
+        Self::from_bands(rows, ROWS_PER_BAND, |band, builder| {
+            for row in band {
+                fill(row, builder);
                 builder.end_row();
             }
-            builder
-        });
-        CsrBuilder::stack(parts.collect())
+        })
+    }
+
+    /// Builds bands of `height` rows in parallel: `fill` pushes and ends the rows of one. Only a few bands wait to be
+    /// stacked at a time, so the entries are never held twice.
+    pub(crate) fn from_bands(rows: usize, height: usize, fill: impl Fn(Range<usize>, &mut CsrBuilder) + Sync) -> Self {
+        let bands = rows.div_ceil(height);
+        let mut whole = CsrBuilder::default();
+        if bands <= 1 {
+            fill(0..rows, &mut whole);
+            return whole.finish();
+        }
+        let wave = BANDS_PER_THREAD * rayon::current_num_threads();
+        let (mut filling, mut filled) = (Vec::new(), Vec::new());
+        for first in (0..bands).step_by(wave) {
+            filling.resize_with(wave.min(bands - first), CsrBuilder::default);
+            let fill_band = |(index, builder): (usize, &mut CsrBuilder)| {
+                fill((first + index) * height..rows.min((first + index + 1) * height), builder);
+            };
+            rayon::join(
+                || filling.par_iter_mut().with_max_len(1).enumerate().for_each(fill_band),
+                || whole.take_rows_of(&mut filled, rows),
+            );
+            std::mem::swap(&mut filling, &mut filled);
+        }
+        whole.take_rows_of(&mut filled, rows);
+        whole.finish()
     }
 
     pub(super) fn from_dense<T: Copy + Into<f64> + Sync>(cells: &[T], shape: Shape) -> Self {
@@ -188,21 +214,25 @@ impl CsrBuilder {
 
     pub fn finish(mut self) -> Csr {
         self.row_ends.insert(0, 0);
+        self.columns.shrink_to_fit();
+        self.values.shrink_to_fit();
         Csr::new(Pattern::new(self.row_ends, self.columns), self.values)
     }
 
-    /// The rows of all the parts, one part below the other.
-    pub fn stack(parts: Vec<CsrBuilder>) -> Csr {
-        let entries = parts.iter().map(|part| part.values.len()).sum();
-        let rows: usize = parts.iter().map(|part| part.row_ends.len()).sum();
-        let (mut offsets, mut columns, mut values) =
-            (Vec::with_capacity(rows + 1), Vec::with_capacity(entries), Vec::with_capacity(entries));
-        offsets.push(0);
-        for part in parts {
-            offsets.extend(part.row_ends.iter().map(|end| columns.len() + end));
-            columns.extend(part.columns);
-            values.extend(part.values);
+    /// Moves the rows of `parts` below those here, of which there will be `rows` in the end.
+    fn take_rows_of(&mut self, parts: &mut [CsrBuilder], rows: usize) {
+        let total = |length: fn(&Self) -> usize| parts.iter().map(length).sum::<usize>();
+        if self.row_ends.is_empty() && !parts.is_empty() {
+            let likely =
+                total(|part| part.values.len()) as f64 * rows as f64 / total(|part| part.row_ends.len()) as f64;
+            // Asking at once finds a freed buffer of the size. If the guess is refused, the lists grow as they fill.
+            _ = (self.columns.try_reserve_exact(likely as usize), self.values.try_reserve_exact(likely as usize));
+            self.row_ends.reserve_exact(rows + 1);
         }
-        Csr::new(Pattern::new(offsets, columns), values)
+        for part in parts {
+            self.row_ends.extend(part.row_ends.drain(..).map(|end| self.columns.len() + end));
+            self.columns.append(&mut part.columns);
+            self.values.append(&mut part.values);
+        }
     }
 }

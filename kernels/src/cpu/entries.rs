@@ -1,13 +1,15 @@
 //! Lists of keyed values: sorting them, and making blocks of those whose keys are positions.
 
+use std::slice::IterMut;
+
 use rayon::prelude::*;
 
 use super::room;
 use super::rows::split_into;
 use crate::{Block, Csr, KernelError, Pattern, Shape};
 
-/// The entries that one thread distributes at a time: with their copies, they fit its cache.
-const CHUNK: usize = 1 << 15;
+/// Up to this many entries are sorted by one thread: with their copies, they are near the size of its cache.
+const CHUNK: usize = 1 << 17;
 /// Up to this many entries are sorted by comparing them.
 const COMPARED_UP_TO: usize = 64;
 const MAX_DIGIT_BITS: u32 = 10;
@@ -26,7 +28,7 @@ impl Entry {
     }
 
     #[inline]
-    fn position(self) -> (usize, usize) {
+    pub(super) fn position(self) -> (usize, usize) {
         ((self.key >> 32) as usize, self.key as u32 as usize)
     }
 }
@@ -61,13 +63,36 @@ pub(super) fn into_block(
     Ok(Block::sparse(shape, Csr::new(Pattern::new(offsets, columns), values)))
 }
 
-/// Sorts by key, stably: a parallel radix sort from the most significant digit in which the keys differ.
+/// Sorts by key, stably.
 pub(super) fn sort(entries: &mut [Entry]) {
-    if entries.len() <= COMPARED_UP_TO {
-        entries.sort_by_key(|entry| entry.key);
-    } else if !entries.is_sorted_by_key(|entry| entry.key) {
+    if !entries.is_sorted_by_key(|entry| entry.key) {
         sort_with(entries, &mut Vec::new());
     }
+}
+
+/// `entry` of each number below `count`, sorted stably by key: a parallel radix sort from the most significant digit
+/// in which the keys differ. Each entry is asked for several times, so that the result is the only list.
+pub(super) fn sorted(count: usize, entry: impl Fn(usize) -> Entry + Sync) -> Vec<Entry> {
+    let length = count.div_ceil(2 * rayon::current_num_threads()).max(CHUNK);
+    let parts =
+        || (0..count).into_par_iter().step_by(length).map(|first| (first..count.min(first + length)).map(&entry));
+    let is_sorted = (1..count).into_par_iter().with_min_len(CHUNK).all(|at| entry(at - 1).key <= entry(at).key);
+    let digit = if is_sorted { None } else { Digit::new(count, parts().map(bounds).reduce(|| NO_BOUNDS, widest)) };
+    let Some(digit) = digit else { return (0..count).into_par_iter().with_min_len(CHUNK).map(&entry).collect() };
+
+    let counts: Vec<Vec<usize>> = parts().map(|part| digit.count(part)).collect();
+    let of_bucket = |bucket: usize| counts.iter().map(move |counts| counts[bucket]);
+    let mut list: Vec<Entry> = rayon::iter::repeat_n(Entry::default(), count).with_min_len(CHUNK).collect();
+    let mut slots: Vec<Vec<IterMut<'_, Entry>>> = counts.iter().map(|_| Vec::new()).collect();
+    for (index, room) in split_into(&mut list, (0..digit.buckets).flat_map(of_bucket)).into_iter().enumerate() {
+        slots[index % counts.len()].push(room.iter_mut());
+    }
+    parts().zip(slots).for_each(|(part, mut slots)| {
+        part.for_each(|entry| *slots[digit.of(entry)].next().expect("the entry was counted") = entry);
+    });
+    let buckets = split_into(&mut list, (0..digit.buckets).map(|bucket| of_bucket(bucket).sum()));
+    buckets.into_par_iter().for_each_init(Vec::new, |scratch, bucket| sort_with(bucket, scratch));
+    list
 }
 
 /// `scratch` is reused from one bucket to the next, so that it stays in the cache.
@@ -75,27 +100,27 @@ fn sort_with(entries: &mut [Entry], scratch: &mut Vec<Entry>) {
     if entries.len() <= COMPARED_UP_TO {
         return entries.sort_by_key(|entry| entry.key);
     }
-    let Some(digit) = Digit::of(entries) else { return };
-    if entries.len() <= CHUNK {
-        let offsets = digit.distribute(entries, scratch);
-        entries.copy_from_slice(scratch);
-        return offsets.windows(2).for_each(|ends| sort_with(&mut entries[ends[0]..ends[1]], scratch));
+    if entries.len() > CHUNK {
+        let list = sorted(entries.len(), |at| entries[at]);
+        return entries.copy_from_slice(&list);
     }
-    let chunks = entries.par_chunks(CHUNK).map(|chunk| {
-        let mut copy = Vec::new();
-        (digit.distribute(chunk, &mut copy), copy)
-    });
-    let chunks: Vec<(Vec<usize>, Vec<Entry>)> = chunks.collect();
-    let parts = |bucket: usize| chunks.iter().map(move |(offsets, copy)| &copy[offsets[bucket]..offsets[bucket + 1]]);
-    let buckets = split_into(entries, (0..digit.buckets).map(|bucket| parts(bucket).map(<[_]>::len).sum()));
-    buckets.into_par_iter().enumerate().for_each_init(Vec::new, |scratch, (bucket, entries)| {
-        let mut filled = 0;
-        for part in parts(bucket) {
-            entries[filled..][..part.len()].copy_from_slice(part);
-            filled += part.len();
-        }
-        sort_with(entries, scratch);
-    });
+    let Some(digit) = Digit::new(entries.len(), bounds(entries.iter().copied())) else { return };
+    let offsets = digit.distribute(entries, scratch);
+    entries.copy_from_slice(scratch);
+    offsets.windows(2).for_each(|ends| sort_with(&mut entries[ends[0]..ends[1]], scratch));
+}
+
+/// The least and the greatest key.
+type Bounds = (u64, u64);
+
+const NO_BOUNDS: Bounds = (u64::MAX, 0);
+
+fn widest(a: Bounds, b: Bounds) -> Bounds {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
+fn bounds(entries: impl Iterator<Item = Entry>) -> Bounds {
+    entries.map(|entry| (entry.key, entry.key)).fold(NO_BOUNDS, widest)
 }
 
 /// The leading bits of a key's distance from the least key.
@@ -106,30 +131,34 @@ struct Digit {
 }
 
 impl Digit {
-    /// `None` if all keys are equal.
-    fn of(entries: &[Entry]) -> Option<Self> {
-        let join = |a: (u64, u64), b: (u64, u64)| (a.0.min(b.0), a.1.max(b.1));
-        let bounds = |chunk: &[Entry]| chunk.iter().map(|entry| (entry.key, entry.key)).fold((u64::MAX, 0), join);
-        let (least, most) = match entries.len() {
-            ..=CHUNK => bounds(entries),
-            _ => entries.par_chunks(CHUNK).map(bounds).reduce_with(join)?,
-        };
-        let bits = (entries.len().ilog2() - 2).min(MAX_DIGIT_BITS);
+    /// `None` if all `count` keys are equal.
+    fn new(count: usize, (least, most): Bounds) -> Option<Self> {
+        let bits = count.ilog2().saturating_sub(2).clamp(1, MAX_DIGIT_BITS);
         let shift = ((most - least).checked_ilog2()? + 1).saturating_sub(bits);
         Some(Self { least, shift, buckets: ((most - least) >> shift) as usize + 1 })
     }
 
+    #[inline]
+    fn of(&self, entry: Entry) -> usize {
+        ((entry.key - self.least) >> self.shift) as usize
+    }
+
+    /// The entries of each bucket, and then a zero.
+    fn count(&self, entries: impl Iterator<Item = Entry>) -> Vec<usize> {
+        let mut counts = vec![0; self.buckets + 1];
+        entries.for_each(|entry| counts[self.of(entry)] += 1);
+        counts
+    }
+
     /// Copies the entries bucket by bucket, and gives where each bucket starts, and then their count.
     fn distribute(&self, entries: &[Entry], copy: &mut Vec<Entry>) -> Vec<usize> {
-        let bucket = |entry: &Entry| ((entry.key - self.least) >> self.shift) as usize;
-        let mut offsets = vec![0; self.buckets + 1];
-        entries.iter().for_each(|entry| offsets[bucket(entry)] += 1);
+        let mut offsets = self.count(entries.iter().copied());
         (0..self.buckets).for_each(|bucket| offsets[bucket + 1] += offsets[bucket]);
         copy.resize(entries.len(), Entry::default());
-        for entry in entries.iter().rev() {
-            let end = &mut offsets[bucket(entry)];
+        for &entry in entries.iter().rev() {
+            let end = &mut offsets[self.of(entry)];
             *end -= 1;
-            copy[*end] = *entry;
+            copy[*end] = entry;
         }
         offsets
     }

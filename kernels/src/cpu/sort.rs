@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::entries::{self, Entry};
-use super::materialize;
 use super::rows::TASK_CELLS;
+use super::{materialize, room};
 use crate::{Block, Csr, KernelError, Operand, Shape, Storage};
 
 /// An integer that sorts as the value should: NaN last, and the two zeros together.
@@ -20,27 +20,21 @@ fn rank(value: f64) -> u64 {
 /// Sorts by the first column, and then each run of ties by the next.
 pub(super) fn order_rows(keys: &Operand<Block>, descending: bool) -> Result<Block, KernelError> {
     let (keys, Shape { rows, cols }) = (keys.as_ref(), keys.shape());
-    let mut numbers = Block::allocate(Shape::new(rows, 1))?;
+    room::check_dense(Shape::new(rows, 3))?;
     let flip = if descending { u64::MAX } else { 0 };
     let entry = |row: usize, col| Entry { key: rank(keys.get(row, col)) ^ flip, value: row as i64 as f64 };
-    let first_entry = |row| if cols == 0 { Entry { key: 0, value: row as f64 } } else { entry(row, 0) };
-    let mut list: Vec<Entry> = (0..rows).into_par_iter().with_min_len(TASK_CELLS).map(first_entry).collect();
+    let mut list =
+        entries::sorted(rows, |row| if cols == 0 { Entry { key: 0, value: row as f64 } } else { entry(row, 0) });
     let mut ties = vec![list.as_mut_slice()];
-    for col in 0..cols {
-        ties.par_iter_mut().for_each(|run| {
-            if col > 0 {
-                run.par_iter_mut().with_min_len(TASK_CELLS).for_each(|tied| *tied = entry(tied.value as usize, col));
-            }
-            entries::sort(run);
-        });
-        if col + 1 == cols || ties.is_empty() {
-            break;
-        }
+    for col in 1..cols {
         let runs = ties.into_iter().flat_map(|run| run.chunk_by_mut(|a, b| a.key == b.key));
         ties = runs.filter(|run| run.len() > 1).collect();
+        ties.par_iter_mut().for_each(|run| {
+            run.par_iter_mut().with_min_len(TASK_CELLS).for_each(|tied| *tied = entry(tied.value as usize, col));
+            entries::sort(run);
+        });
     }
-    numbers.par_iter_mut().zip(&list).with_min_len(TASK_CELLS).for_each(|(number, entry)| *number = entry.value + 1.0);
-    Ok(Block::column(numbers))
+    Ok(Block::column(list.par_iter().with_min_len(TASK_CELLS).map(|entry| entry.value + 1.0).collect()))
 }
 
 pub(super) fn within_rows(operand: Operand<Block>) -> Result<Block, KernelError> {
@@ -72,7 +66,6 @@ fn sort_values(values: &mut [f64]) {
     if values.len() < TASK_CELLS {
         return values.sort_by_key(|&value| rank(value));
     }
-    let mut list: Vec<Entry> = values.iter().map(|&value| Entry { key: rank(value), value }).collect();
-    entries::sort(&mut list);
+    let list = entries::sorted(values.len(), |at| Entry { key: rank(values[at]), value: values[at] });
     values.iter_mut().zip(list).for_each(|(value, entry)| *value = entry.value);
 }

@@ -37,116 +37,151 @@ enum Run<'a> {
     Repeated(f64),
 }
 
-/// Visits the result as one run if every operand allows it, and otherwise row by row.
-#[inline(always)]
-fn for_each_run<const N: usize>(
-    out: &mut [f64],
-    shape: Shape,
-    operands: [Strided<'_>; N],
-    visit: impl Fn(&mut [f64], [Run<'_>; N]),
-) {
-    let mut runs = [Run::Repeated(0.0); N];
-    let is_one_run = runs.iter_mut().zip(operands).all(|(run, operand)| {
-        *run = match operand.as_flat() {
-            Some(&[cell]) => Run::Repeated(cell),
-            Some(cells) if cells.len() == out.len() => Run::Cells(cells),
-            _ => return false,
-        };
-        true
-    });
-    if is_one_run {
-        return visit(out, runs);
+/// The cells of a result, and of the `N` operands that it is made from.
+struct Runs<'a, const N: usize> {
+    out: &'a mut [f64],
+    /// The cells of a run: all of them if every operand allows it, and otherwise a row.
+    length: usize,
+    operands: [Strided<'a>; N],
+}
+
+impl<'a, const N: usize> Runs<'a, N> {
+    #[inline(always)]
+    fn new(out: &'a mut [f64], shape: Shape, operands: [Strided<'a>; N]) -> Self {
+        let flat = operands.map(|operand| operand.as_flat().unwrap_or_default());
+        if flat.iter().all(|cells| cells.len() == 1 || cells.len() == out.len()) {
+            Self { length: out.len(), out, operands: flat.map(|cells| Strided::new(cells, 1, cells.len(), 0)) }
+        } else {
+            Self { length: shape.cols, out, operands }
+        }
     }
-    for (row, out) in out.chunks_exact_mut(shape.cols).enumerate() {
-        let run = |operand: Strided<'_>| if operand.rows() == 1 { 0 } else { row };
-        visit(
-            out,
-            operands.map(|operand| match operand.row(run(operand)) {
-                &[cell] => Run::Repeated(cell),
-                cells => Run::Cells(cells),
-            }),
-        );
+
+    #[inline(always)]
+    fn for_each(self, visit: impl Fn(&mut [f64], [Run<'_>; N])) {
+        let (mut rest, mut row) = (self.out, 0);
+        while let Some(out) = rest.split_off_mut(..self.length) {
+            let mut runs = [Run::Repeated(0.0); N];
+            for (run, operand) in runs.iter_mut().zip(&self.operands) {
+                *run = match operand.row(if operand.rows() == 1 { 0 } else { row }) {
+                    &[cell] => Run::Repeated(cell),
+                    cells => Run::Cells(cells),
+                };
+            }
+            visit(out, runs);
+            row += 1;
+        }
     }
 }
 
-struct Map<'a>(&'a mut [f64], &'a [f64]);
+/// As parameters of a function, the slices are known not to overlap.
+#[inline(always)]
+fn map(out: &mut [f64], x: &[f64], body: impl Fn(f64) -> f64) {
+    for (out, &x) in out.iter_mut().zip(x) {
+        *out = body(x);
+    }
+}
 
-impl UnaryLoop for Map<'_> {
+#[inline(always)]
+fn zip(out: &mut [f64], x: &[f64], y: &[f64], body: impl Fn(f64, f64) -> f64) {
+    for (out, (&x, &y)) in out.iter_mut().zip(x.iter().zip(y)) {
+        *out = body(x, y);
+    }
+}
+
+#[expect(clippy::redundant_closure, reason = "a function that is not inlined is not compiled for the wide vectors")]
+impl UnaryLoop for Runs<'_, 1> {
     #[inline(always)]
     fn run(self, body: impl Fn(f64) -> f64) {
-        #[inline(always)]
-        fn each(out: &mut [f64], x: &[f64], body: impl Fn(f64) -> f64) {
-            for (out, &x) in out.iter_mut().zip(x) {
-                *out = body(x);
-            }
-        }
         vectorized(
             #[inline(always)]
-            || each(self.0, self.1, body),
+            || {
+                self.for_each(
+                    #[inline(always)]
+                    |out, [x]| match x {
+                        Run::Cells(x) => map(
+                            out,
+                            x,
+                            #[inline(always)]
+                            |x| body(x),
+                        ),
+                        Run::Repeated(x) => out.fill(body(x)),
+                    },
+                );
+            },
         );
     }
 }
 
 #[expect(clippy::redundant_closure, reason = "a function that is not inlined is not compiled for the wide vectors")]
 pub(super) fn unary(op: UnaryOp, out: &mut [f64], shape: Shape, x: Strided<'_>) {
-    for_each_run(out, shape, [x], |out, [x]| match (op, x) {
-        (_, Run::Repeated(x)) => out.fill(op.apply(x)),
-        (UnaryOp::Exp, Run::Cells(x)) => Map(out, x).run(
+    let runs = Runs::new(out, shape, [x]);
+    match op {
+        _ if x.cols() == 1 && x.rows() == 1 => runs.out.fill(op.apply(x.get(0, 0))),
+        UnaryOp::Exp => runs.run(
             #[inline(always)]
             |x| math::exp(x),
         ),
-        (UnaryOp::Log, Run::Cells(x)) => Map(out, x).run(
+        UnaryOp::Log => runs.run(
             #[inline(always)]
             |x| math::log(x),
         ),
-        (UnaryOp::Tanh, Run::Cells(x)) => Map(out, x).run(
+        UnaryOp::Tanh => runs.run(
             #[inline(always)]
             |x| math::tanh(x),
         ),
-        (_, Run::Cells(x)) => op.specialize(Map(out, x)),
-    });
+        _ => op.specialize(runs),
+    }
 }
 
-struct Zip<'a>(&'a mut [f64], Run<'a>, Run<'a>);
-
-impl BinaryLoop for Zip<'_> {
+#[expect(clippy::redundant_closure, reason = "a function that is not inlined is not compiled for the wide vectors")]
+impl BinaryLoop for Runs<'_, 2> {
     #[inline(always)]
     fn run(self, body: impl Fn(f64, f64) -> f64) {
         vectorized(
             #[inline(always)]
-            || match self {
-                Zip(out, Run::Cells(x), Run::Cells(y)) => {
-                    for (out, (&x, &y)) in out.iter_mut().zip(x.iter().zip(y)) {
-                        *out = body(x, y);
-                    }
-                }
-                Zip(out, Run::Cells(x), Run::Repeated(y)) => {
-                    for (out, &x) in out.iter_mut().zip(x) {
-                        *out = body(x, y);
-                    }
-                }
-                Zip(out, Run::Repeated(x), Run::Cells(y)) => {
-                    for (out, &y) in out.iter_mut().zip(y) {
-                        *out = body(x, y);
-                    }
-                }
-                Zip(out, Run::Repeated(x), Run::Repeated(y)) => out.fill(body(x, y)),
+            || {
+                self.for_each(
+                    #[inline(always)]
+                    |out, runs| match runs {
+                        [Run::Cells(x), Run::Cells(y)] => zip(
+                            out,
+                            x,
+                            y,
+                            #[inline(always)]
+                            |x, y| body(x, y),
+                        ),
+                        [Run::Cells(x), Run::Repeated(y)] => map(
+                            out,
+                            x,
+                            #[inline(always)]
+                            |x| body(x, y),
+                        ),
+                        [Run::Repeated(x), Run::Cells(y)] => map(
+                            out,
+                            y,
+                            #[inline(always)]
+                            |y| body(x, y),
+                        ),
+                        [Run::Repeated(x), Run::Repeated(y)] => out.fill(body(x, y)),
+                    },
+                );
             },
         );
     }
 }
 
-pub(super) fn binary(op: BinaryOp, out: &mut [f64], shape: Shape, operands: [Strided<'_>; 2]) {
-    for_each_run(out, shape, operands, |out, runs| match (op, runs) {
-        // The usual powers need no library call.
-        (BinaryOp::Power, [x, Run::Repeated(2.0)]) => BinaryOp::Multiply.specialize(Zip(out, x, x)),
-        (BinaryOp::Power, [x, Run::Repeated(-1.0)]) => BinaryOp::Divide.specialize(Zip(out, Run::Repeated(1.0), x)),
-        (BinaryOp::Power, [Run::Cells(x), Run::Repeated(3.0)]) => Map(out, x).run(|x| x * x * x),
-        (BinaryOp::Power, [Run::Cells(x), Run::Repeated(0.5)]) => {
-            Map(out, x).run(|x| if x == f64::NEG_INFINITY { f64::INFINITY } else { (x + 0.0).sqrt() });
+pub(super) fn binary(op: BinaryOp, out: &mut [f64], shape: Shape, [x, y]: [Strided<'_>; 2]) {
+    let one = Strided::new(&[1.0], 1, 1, 1);
+    // The usual powers need no library call.
+    match (op, y.as_flat()) {
+        (BinaryOp::Power, Some([2.0])) => binary(BinaryOp::Multiply, out, shape, [x, x]),
+        (BinaryOp::Power, Some([-1.0])) => binary(BinaryOp::Divide, out, shape, [one, x]),
+        (BinaryOp::Power, Some([3.0])) => Runs::new(out, shape, [x]).run(|x| x * x * x),
+        (BinaryOp::Power, Some([0.5])) => {
+            Runs::new(out, shape, [x]).run(|x| if x == f64::NEG_INFINITY { f64::INFINITY } else { (x + 0.0).sqrt() });
         }
-        (_, [x, y]) => op.specialize(Zip(out, x, y)),
-    });
+        _ => op.specialize(Runs::new(out, shape, [x, y])),
+    }
 }
 
 pub(super) fn select(out: &mut [f64], shape: Shape, operands: [Strided<'_>; 3]) {
@@ -172,7 +207,7 @@ pub(super) fn select(out: &mut [f64], shape: Shape, operands: [Strided<'_>; 3]) 
         Run::Cells(cells) => out.copy_from_slice(cells),
         Run::Repeated(cell) => out.fill(cell),
     };
-    for_each_run(out, shape, operands, |out, [test, yes, no]| match test {
+    Runs::new(out, shape, operands).for_each(|out, [test, yes, no]| match test {
         Run::Repeated(test) => write(out, if test != 0.0 { yes } else { no }),
         Run::Cells(test) => {
             write(out, no);

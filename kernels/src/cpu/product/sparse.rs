@@ -1,11 +1,11 @@
 //! Sparse times sparse, one row of the result at a time.
 
-use rayon::prelude::*;
+use std::sync::{Mutex, PoisonError};
 
 use crate::cpu::room;
 use crate::{Block, Csr, CsrBuilder, KernelError, Shape};
 
-const ROWS_PER_PART: usize = 256;
+const ROWS_PER_BAND: usize = 256;
 
 pub(super) fn multiply(a: &Csr, b: &Csr, shape: Shape) -> Result<Block, KernelError> {
     // Sorting a few terms beats scattering them over a long row that is not in the cache.
@@ -13,22 +13,24 @@ pub(super) fn multiply(a: &Csr, b: &Csr, shape: Shape) -> Result<Block, KernelEr
     if b.values().len() >= scattered_from {
         room::check_dense(Shape::new(1, shape.cols))?;
     }
-    let parts = (0..shape.rows.div_ceil(ROWS_PER_PART)).into_par_iter().map_init(RowSums::default, |sums, part| {
-        let mut builder = CsrBuilder::default();
-        for row in part * ROWS_PER_PART..shape.rows.min((part + 1) * ROWS_PER_PART) {
+    let spare_sums = Mutex::new(Vec::<RowSums>::new());
+    let spares = || spare_sums.lock().unwrap_or_else(PoisonError::into_inner);
+    let csr = Csr::from_bands(shape.rows, ROWS_PER_BAND, |band, builder| {
+        let mut sums = spares().pop().unwrap_or_default();
+        for row in band {
             let terms: usize = a.row(row).0.iter().map(|&inner| b.row(inner as usize).0.len()).sum();
             let products =
                 a.row_entries(row).flat_map(|(inner, x)| b.row_entries(inner).map(move |(col, y)| (col, x * y)));
             if terms < scattered_from {
-                sums.by_sorting(products, &mut builder);
+                sums.by_sorting(products, builder);
             } else {
-                sums.by_scattering(products, shape.cols, &mut builder);
+                sums.by_scattering(products, shape.cols, builder);
             }
             builder.end_row();
         }
-        builder
+        spares().push(sums);
     });
-    Block::sparse(shape, CsrBuilder::stack(parts.collect())).compacted()
+    Block::sparse(shape, csr).compacted()
 }
 
 /// Scratch space for summing a row's terms by column. Both ways add a cell's terms in the order given.
