@@ -11,6 +11,7 @@ struct Runtime {
     Index thread, block, block_size, grid_size;
     void (*barrier)();
     double (*shuffle_down)(unsigned mask, double value, unsigned distance, int width);
+    unsigned (*match_any)(unsigned mask, unsigned value);
 };
 
 struct Kernel {

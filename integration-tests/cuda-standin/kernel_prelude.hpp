@@ -15,6 +15,9 @@ static standin::Runtime* standin_runtime;
 #define gridDim (standin_runtime->grid_size)
 #define __syncthreads standin_runtime->barrier
 #define __shfl_down_sync standin_runtime->shuffle_down
+#define __match_any_sync standin_runtime->match_any
+#define __syncwarp() (void)__match_any_sync(0xffffffffu, 0)
+#define __popc __builtin_popcount
 
 extern "C" {
 double fabs(double), floor(double), ceil(double), trunc(double), sqrt(double), exp(double), log(double);
@@ -23,6 +26,7 @@ double sinh(double), cosh(double), tanh(double), pow(double, double), fma(double
 }
 
 static inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+static inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 
 // NVIDIA's pow is not correctly rounded, even where the result is a whole number, so this one is always a little off.
 static inline double standin_pow(double x, double y) {

@@ -63,14 +63,28 @@ bool meet(std::vector<Fiber*>& waiting, unsigned count) {
 
 void barrier() { meet(scheduler.at_barrier, scheduler.runtime.block_size.x); }
 
-double shuffle_down(unsigned mask, double value, unsigned distance, int width) {
-    REQUIRE(mask == ~0u && width > 0 && width <= static_cast<int>(WARP) && (width & (width - 1)) == 0);
-    unsigned lane = scheduler.runtime.thread.x % WARP, segment = width;
+// Gives the values of the whole warp, once each of its threads has brought one.
+const double* exchange(unsigned mask, double value) {
+    REQUIRE(mask == ~0u);
     Warp& warp = scheduler.warps[scheduler.runtime.thread.x / WARP];
     double* values = warp.values[warp.row];
-    values[lane] = value;
+    values[scheduler.runtime.thread.x % WARP] = value;
     if (meet(warp.waiting, WARP)) warp.row ^= 1;
+    return values;
+}
+
+double shuffle_down(unsigned mask, double value, unsigned distance, int width) {
+    REQUIRE(width > 0 && width <= static_cast<int>(WARP) && (width & (width - 1)) == 0);
+    unsigned lane = scheduler.runtime.thread.x % WARP, segment = width;
+    const double* values = exchange(mask, value);
     return lane % segment + distance < segment ? values[lane + distance] : value;
+}
+
+unsigned match_any(unsigned mask, unsigned value) {
+    const double* values = exchange(mask, value);
+    unsigned alike = 0;
+    for (unsigned lane = 0; lane < WARP; lane++) alike |= static_cast<unsigned>(values[lane] == value) << lane;
+    return alike;
 }
 
 void run_threads() {
@@ -121,7 +135,7 @@ void run_block() {
 // Blocks run from the last to the first, and threads from the first to the last, so that neither order can be relied on.
 void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, void** parameters) {
     REQUIRE(threads <= MOST_THREADS);
-    scheduler.runtime = {{}, {}, {threads, 1, 1}, {blocks, 1, 1}, barrier, shuffle_down};
+    scheduler.runtime = {{}, {}, {threads, 1, 1}, {blocks, 1, 1}, barrier, shuffle_down, match_any};
     scheduler.kernel = &kernel;
     scheduler.parameters = parameters;
     for (unsigned block = blocks; block-- > 0;) {

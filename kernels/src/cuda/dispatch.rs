@@ -3,7 +3,7 @@
 use super::gpu::Gpu;
 use super::matrix::{Matrix, Value};
 use super::source::Accumulator;
-use super::{Outcome, Refusal, image, moves, pipeline, product, random, scan, solve};
+use super::{Outcome, Refusal, image, moves, pipeline, product, random, scan, solve, sort, sparse};
 use crate::kernel::Factorization;
 use crate::{Kernel, Operand, Precision};
 
@@ -18,6 +18,8 @@ pub fn has_kernel(kernel: &Kernel) -> bool {
         | Kernel::Scan(_)
         | Kernel::Recurrence
         | Kernel::GatherRows
+        | Kernel::Scatter { .. }
+        | Kernel::Sort { .. }
         | Kernel::Factorize(Factorization::Solve)
         | Kernel::Image(..) => true,
         _ => false,
@@ -49,6 +51,10 @@ pub(super) fn run(gpu: &mut Gpu, kernel: &Kernel, operands: &[Operand<Matrix>]) 
             let rows = Value::Dense(moves::gather_rows(gpu, &values[0], &values[1])?);
             rows.rounded(gpu, Precision::of_parts(&operands[..1], Matrix::stored_precision))?
         }
+        Kernel::Scatter { aggregate, shape } => {
+            Value::Sparse(sparse::scatter(gpu, (*aggregate).into(), *shape, &values)?)
+        }
+        Kernel::Sort { descending } => Value::Dense(sort::order_rows(gpu, &values[0], *descending)?),
         Kernel::Random(random) => random::run(gpu, random)?,
         Kernel::Factorize(Factorization::Solve) => Value::Dense(solve::run(gpu, &values[0], &values[1])?),
         Kernel::Image(op, geometry) => {

@@ -23,6 +23,7 @@ mod reduce;
 mod scan;
 mod single;
 mod solve;
+mod sort;
 mod source;
 mod sparse;
 

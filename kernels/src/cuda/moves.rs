@@ -2,12 +2,13 @@
 
 use super::counters::Family;
 use super::expression::Expression;
-use super::gpu::{BLOCK, Gpu, WARP, WriteTo};
+use super::gpu::{Argument, BLOCK, Gpu, WARP, WriteTo};
 use super::matrix::{Cell, Dense, Target, Value};
+use super::memory::Array;
 use super::source::Source;
 use super::sparse::EntryList;
 use super::{Outcome, Refusal};
-use crate::{Block, KernelError, Precision, Shape, Window};
+use crate::{Block, Precision, Shape, Window};
 
 pub(super) fn copy<T: Cell>(gpu: &mut Gpu, from: &Value, to: &Dense<T>) -> Outcome<()> {
     match from {
@@ -55,12 +56,10 @@ pub(super) fn gather_rows(gpu: &mut Gpu, from: &Value, indexes: &Value) -> Outco
         return Err(Refusal::NoKernel);
     }
     let (from, indexes) = (from.to_dense(gpu)?, indexes.to_packed(gpu)?.array);
-    let rows = from.shape.rows;
-    if let Some(&index) = gpu.memory.fetch(&indexes)?.iter().find(|index| !(1.0..(rows + 1) as f64).contains(index)) {
-        return Err(KernelError::RowOutOfRange { index, rows }.into());
-    }
-    let out = Dense::unwritten(Shape::new(indexes.len(), from.shape.cols));
-    let kernel = (&Source::Moves, c"gather_rows");
-    gpu.launch(Family::Move, kernel, out.shape.cells(), &[&from, &indexes, &out.shape, &WriteTo(&out.array, 0)])?;
-    Ok(out)
+    let (out, fault) = (Dense::unwritten(Shape::new(indexes.len(), from.shape.cols)), Array::<f64>::zeros(1));
+    let arguments: [&dyn Argument; _] =
+        [&from, &from.shape.rows, &indexes, &out.shape, &WriteTo(&out.array, 0), &WriteTo(&fault, 0)];
+    gpu.launch(Family::Move, (&Source::Moves, c"gather_rows"), out.shape.cells(), &arguments)?;
+    // The CPU names the index.
+    if gpu.memory.fetch_one(&fault, 0)? == 0.0 { Ok(out) } else { Err(Refusal::NoKernel) }
 }

@@ -148,8 +148,8 @@ fn sums_are_compensated() {
 
 #[test]
 fn what_has_no_kernel_is_reported_as_run_on_the_cpu() {
-    let statistics = agrees_with_cpu("print(toString(order(target=rand(rows=5, cols=2, seed=3))))", |matloom| matloom);
-    assert_eq!(counter(&statistics, "on the CPU: sort").0, 1);
+    let statistics = agrees_with_cpu("print(toString(inv(rand(rows=5, cols=5, seed=3))))", |matloom| matloom);
+    assert_eq!(counter(&statistics, "on the CPU: factorize").0, 1);
 }
 
 #[test]
@@ -165,7 +165,7 @@ fn a_second_run_compiles_nothing() {
 fn no_operator_with_a_kernel_falls_back_to_the_cpu() {
     let statistics = agrees_with_cpu(include_str!("operators.dml"), |matloom| matloom);
     assert!(!statistics.contains("on the CPU"), "{statistics}");
-    let families = "cell-wise pipeline, aggregate, product, sparse product, scan, moving cells, sparse layout, \
+    let families = "cell-wise pipeline, aggregate, product, sparse product, scan, sort, scatter, moving cells, sparse layout, \
                     sparse-dense conversion, rand, solve, convolution and pooling";
     let others = "host-to-device copy, device-to-host copy, device-to-device copy, allocation, reuse, freeing, waiting";
     let families = families.split(", ").map(|family| format!("on the GPU: {family}"));

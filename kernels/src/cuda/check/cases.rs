@@ -82,6 +82,32 @@ pub(super) fn scan(draw: &mut Draw, number: usize) -> Case {
     draw.case(aggregate.map_or(Kernel::Recurrence, |&aggregate| Kernel::Scan(aggregate)))
 }
 
+pub(super) fn sort(draw: &mut Draw, number: usize) -> Case {
+    let shape = Shape::new(if number < 2 { 4500 } else { draw.side() }, 1 + draw.below(3));
+    let cell = |draw: &mut Draw| match draw.below(8) {
+        0 => draw.pick(&[f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0]),
+        1..4 => draw.cell(),
+        _ => draw.cell() / (1 + draw.below(1000)) as f64,
+    };
+    draw.view(shape, |draw, shape| draw.dense_block(shape, cell));
+    draw.case(Kernel::Sort { descending: number % 2 == 1 })
+}
+
+/// Some indexes are NaN or beyond the result, and a small result has long runs of values for one cell.
+pub(super) fn scatter(draw: &mut Draw, number: usize) -> Case {
+    let (from, aggregate) = (draw.shape(), Aggregate::ALL[number % Aggregate::ALL.len()]);
+    let shape = Shape::new(draw.pick(&[1, 3, 300]), draw.pick(&[1, 2, 700]));
+    for side in [shape.rows, shape.cols] {
+        let index = |draw: &mut Draw| if draw.chance(0.02) { f64::NAN } else { 1.5 + draw.below(side + 1) as f64 };
+        draw.view(from, |draw, shape| draw.dense_block(shape, index));
+    }
+    match aggregate {
+        Aggregate::Product => draw.view(from, |draw, shape| draw.dense_block(shape, |draw| draw.pick(&[1.0, -1.0]))),
+        _ => draw.operand(from),
+    };
+    draw.case(Kernel::Scatter { aggregate, shape })
+}
+
 /// Windows across the edges of the generator's tiles, which are 1000 x 1000.
 pub(super) fn random(draw: &mut Draw, number: usize) -> Case {
     let distribution =

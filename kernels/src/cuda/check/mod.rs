@@ -42,6 +42,8 @@ pub const SUBJECTS: &[Subject] = &[
     Subject { name: "products", cases: 120, draw: cases::product },
     Subject { name: "moving cells", cases: 100, draw: cases::moves },
     Subject { name: "scans", cases: 25, draw: cases::scan },
+    Subject { name: "sorts", cases: 12, draw: cases::sort },
+    Subject { name: "scatters", cases: 24, draw: cases::scatter },
     Subject { name: "rand", cases: 32, draw: cases::random },
     Subject { name: "solve", cases: 12, draw: cases::solve },
     Subject { name: "convolution and pooling", cases: 56, draw: cases::image },

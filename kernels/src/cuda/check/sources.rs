@@ -27,6 +27,7 @@ pub(super) fn every_kind() -> Vec<Source> {
         Source::StoreEntries(Formula(terms)),
         Source::Image(every_input),
         Source::Scan(Accumulator::Recurrence, dense()),
+        Source::Sort,
         Source::Moves,
         Source::Entries,
         Source::SparseProduct,
@@ -38,7 +39,7 @@ pub(super) fn every_kind() -> Vec<Source> {
     for with in Aggregate::ALL.iter().map(|&aggregate| aggregate.into()) {
         let over_cells = [Source::ReduceRows, Source::ReduceColumns, Source::ReduceAll, Source::Scan];
         sources.extend(over_cells.map(|source| source(with, dense())));
-        sources.extend([Source::ReduceEntries(with), Source::JoinParts(with)]);
+        sources.extend([Source::ReduceEntries(with), Source::Scatter(with), Source::JoinParts(with)]);
     }
     sources
 }

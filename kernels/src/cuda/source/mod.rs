@@ -3,7 +3,7 @@
 //! Invariant: shapes, strides and scalars are parameters, never text, so a loop compiles its kernels once.
 
 use super::gpu::{BLOCK, WARP};
-use super::sparse::RADIX;
+use super::sort::RADIX;
 use crate::streams::TILE_SIDE;
 use crate::{Aggregate, BinaryOp, CUDA_PRELUDE, Precision, RowAggregate, UnaryOp};
 
@@ -19,6 +19,8 @@ pub(super) enum Source {
     JoinParts(Accumulator),
     Scan(Accumulator, Formula),
     Image(Formula),
+    Scatter(Accumulator),
+    Sort,
     Moves,
     Entries,
     SparseProduct,
@@ -142,6 +144,8 @@ impl Source {
             Self::JoinParts(with) => (include_str!("cu/join_parts.cu"), Some(with), None),
             Self::Scan(with, formula) => (include_str!("cu/scan.cu"), Some(with), Some(formula)),
             Self::Image(formula) => (include_str!("cu/image.cu"), None, Some(formula)),
+            Self::Scatter(with) => (include_str!("cu/scatter.cu"), Some(with), None),
+            Self::Sort => (include_str!("cu/sort.cu"), None, None),
             Self::Moves => (include_str!("cu/moves.cu"), None, None),
             Self::Entries => (include_str!("cu/entries.cu"), None, None),
             Self::SparseProduct => (include_str!("cu/sparse_product.cu"), None, None),

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{Positions, Sparse, launch, sort};
+use super::{Positions, Sparse, launch};
 use crate::cuda::counters::Family;
 use crate::cuda::gpu::{Argument, Encoder, Gpu, WriteTo};
 use crate::cuda::matrix::Value;
 use crate::cuda::memory::Array;
 use crate::cuda::source::Source;
-use crate::cuda::{Outcome, scan};
+use crate::cuda::{Outcome, scan, sort};
 use crate::{Shape, Window};
 
 /// Values by the number of their cell in row order. The number past the last cell marks a value to leave out.
 pub(crate) struct EntryList {
     shape: Shape,
-    keys: Array<usize>,
-    values: Array<f64>,
+    pub(super) keys: Array<usize>,
+    pub(super) values: Array<f64>,
     /// Kernels write from here on.
     filled: usize,
 }

@@ -4,20 +4,20 @@
 //! size of a product, and a transposed operand gives the same bits on every run.
 
 mod entries;
-mod sort;
+mod scatter;
 
 use std::ffi::CStr;
 use std::sync::{Arc, OnceLock};
 
 pub(super) use entries::{EntryList, Terms, running_total};
-pub(super) use sort::RADIX;
+pub(super) use scatter::scatter;
 
-use super::Outcome;
 use super::counters::Family;
 use super::gpu::{Argument, Encoder, Gpu, WriteTo};
 use super::matrix::{Dense, Target};
 use super::memory::{Array, Memory};
 use super::source::Source;
+use super::{Outcome, sort};
 use crate::{Block, Csr, KernelError, Pattern, Shape, Window};
 
 #[derive(Clone, Debug)]

@@ -6,6 +6,10 @@
 // Most kernels use few of these functions, and a warning for each of the others would bury an error.
 #pragma nv_diag_suppress 177
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "Matloom needs a GPU of compute capability 7.0 or later"
+#endif
+
 #define DEVICE static __device__ __forceinline__
 #define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK)
 

@@ -55,34 +55,6 @@ KERNEL list_terms(Sparse left, size entries, Sparse right, const double* ends, s
     }
 }
 
-// One pass of a stable radix sort. A thread takes `chunk` keys; `counts` holds, digit by digit, each thread's count.
-DEVICE unsigned digit_of(size key, size shift) { return (unsigned)(key >> shift) % RADIX; }
-
-KERNEL count_digits(const size* keys, size count, size chunk, size shift, double* counts) {
-    size chunks = parts_of(count, chunk);
-    FOR_EACH(item, chunks) {
-        unsigned seen[RADIX] = {};
-        for (size index = item * chunk; index < smaller((item + 1) * chunk, count); index++) {
-            seen[digit_of(keys[index], shift)] += 1;
-        }
-        for (unsigned digit = 0; digit < RADIX; digit++) counts[digit * chunks + item] = seen[digit];
-    }
-}
-
-KERNEL move_by_digit(const size* keys, const size* payload, size count, size chunk, size shift, const double* ends,
-                     size* sorted_keys, size* sorted_payload) {
-    size chunks = parts_of(count, chunk);
-    FOR_EACH(item, chunks) {
-        unsigned seen[RADIX] = {};
-        for (size index = item * chunk; index < smaller((item + 1) * chunk, count); index++) {
-            unsigned digit = digit_of(keys[index], shift);
-            size slot = digit * chunks + item, to = (slot == 0 ? 0 : (size)ends[slot - 1]) + seen[digit]++;
-            sorted_keys[to] = keys[index];
-            sorted_payload[to] = payload[index];
-        }
-    }
-}
-
 DEVICE bool starts_run(const size* keys, size index, size dropped) {
     return keys[index] != dropped && (index == 0 || keys[index - 1] != keys[index]);
 }

@@ -30,9 +30,14 @@ template <class Cell> DEVICE void copy_upper_triangle(Cell* cells, size side) {
 KERNEL mirror(double* cells, size side) { copy_upper_triangle(cells, side); }
 KERNEL mirror_single(float* cells, size side) { copy_upper_triangle(cells, side); }
 
-// `indexes` count from 1, and are in range.
-KERNEL gather_rows(Dense from, const double* indexes, Shape shape, double* out) {
-    FOR_EACH(index, shape.rows * shape.cols) out[index] = at(from, (size)indexes[index / shape.cols] - 1, index % shape.cols);
+// `indexes` count from 1. One that is not among the `rows` sets `fault`.
+KERNEL gather_rows(Dense from, size rows, const double* indexes, Shape shape, double* out, double* fault) {
+    auto pick = [&](Place place) {
+        double index = indexes[place.row];
+        if (index >= 1.0 && index < (double)(rows + 1)) return at(from, (size)index - 1, place.col);
+        return *fault = 1.0;
+    };
+    visit_cells(shape, pick, [&](Place place, double value) { out[place.row * shape.cols + place.col] = value; });
 }
 
 // Each row of `from` is a series of runs of `run` cells. Writes the first run of every row, then the second, and so on.
