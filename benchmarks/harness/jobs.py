@@ -29,8 +29,8 @@ for (step in 1:{STEPS}) total = total + sum(X %*% matrix(step, {COLUMNS}, 1))
 print(as.integer(total))
 """
 PLACEMENTS = ["auto", "distributed"]
-# Servers give memory back once they are idle, and their spare threads end after ten seconds.
-SETTLE_SECONDS = 13
+# Servers give memory back once they are idle.
+SETTLE_SECONDS = 4
 PLAIN_ENVIRONMENT = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("MATLOOM_")}
 
 

@@ -1,12 +1,13 @@
 //! `matloom coordinator` and `matloom worker`.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 use std::{io, process, thread};
 
 use matloom_coordinator::jobs::{DataRoots, JobServer, JobSettings};
 use matloom_worker::{WorkerConfig, default_budget};
 use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -17,8 +18,15 @@ use crate::failure::{Context, Failure, Result};
 use crate::options::{CoordinatorOptions, WorkerOptions, threads_or_cores};
 use crate::signals::StopSignals;
 
+/// Spare threads take an idle server's chores in turns, so with a longer life many would never end.
+const SPARE_THREAD_LIFE: Duration = Duration::from_millis(500);
+
 pub(crate) fn runtime() -> Result<Runtime> {
-    Runtime::new().context("cannot start the network's threads")
+    Builder::new_multi_thread()
+        .enable_all()
+        .thread_keep_alive(SPARE_THREAD_LIFE)
+        .build()
+        .context("cannot start the network's threads")
 }
 
 /// The libraries' own details stay out at any level: they are many, and may show what passes through them.

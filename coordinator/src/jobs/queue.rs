@@ -157,6 +157,11 @@ impl Queue {
         self.roster.unfinished().is_empty()
     }
 
+    pub(super) fn release_memory(&self) -> Result<(), JobsError> {
+        self.lock().store.release_memory()?;
+        self.roster.release_memory()
+    }
+
     /// Starts the jobs that the fleet has gained room for, by new workers or by freed blocks.
     pub(super) fn reconsider(self: &Arc<Self>) {
         self.start_jobs(&self.lock());

@@ -41,6 +41,10 @@ impl Roster {
         lock(&self.unfinished).iter().find(|job| job.id == id).cloned()
     }
 
+    pub(super) fn release_memory(&self) -> Result<(), JobsError> {
+        lock(&self.store).release_memory()
+    }
+
     /// A job, finished or not.
     pub(super) fn find(&self, id: &str) -> Result<Arc<LiveJob>, JobsError> {
         match self.find_unfinished(id) {

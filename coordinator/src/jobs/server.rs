@@ -83,7 +83,7 @@ impl JobServer {
             result = server => result?,
             Some(result) = metrics => result?,
             () = every(EXPIRY_INTERVAL.min(queue.limits.retention), &queue, delete_expired) => {}
-            () = every(LOOK_INTERVAL, &queue, move |queue| if queue.is_idle() { when_idle() } else { queue.reconsider() }) => {}
+            () = every(LOOK_INTERVAL, &queue, move |queue| look(queue, when_idle)) => {}
             _ = stop => {}
         }
         Ok(queue.stop()?)
@@ -97,6 +97,16 @@ async fn every(interval: Duration, queue: &Arc<Queue>, chore: impl Fn(&Arc<Queue
         let queue = Arc::clone(queue);
         tokio::task::spawn_blocking(move || chore(&queue)).await.ok();
     }
+}
+
+fn look(queue: &Arc<Queue>, when_idle: fn()) {
+    if !queue.is_idle() {
+        return queue.reconsider();
+    }
+    if let Err(error) = queue.release_memory() {
+        tracing::warn!(%error, "cannot free the cache of jobs");
+    }
+    when_idle();
 }
 
 fn delete_expired(queue: &Arc<Queue>) {

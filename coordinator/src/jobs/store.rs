@@ -65,6 +65,11 @@ impl Store {
         Ok(())
     }
 
+    /// Frees the pages that SQLite has cached.
+    pub(super) fn release_memory(&self) -> Result<(), JobsError> {
+        Ok(self.0.execute_batch("PRAGMA shrink_memory")?)
+    }
+
     pub(super) fn status(&self, id: &str) -> Result<Job, JobsError> {
         self.message("SELECT status FROM jobs WHERE id = ?", id)
     }
