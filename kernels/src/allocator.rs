@@ -2,8 +2,8 @@
 //!
 //! The first write to fresh memory costs a page fault, which makes it several times slower than a write to memory that
 //! the process has used before. Loops free and allocate matrices of the same few sizes, so large buffers are kept
-//! when they are freed. Kept pages are handed out before any new ones are asked for, so keeping them hardly raises
-//! the process's peak; near a limit, they are given back first.
+//! when they are freed. Kept pages are handed out before any new ones are asked for, and those that would raise
+//! the process's peak, or take it past a limit, are given back first.
 #![allow(unsafe_code, reason = "an allocator is made of raw pointers and system calls")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -20,6 +20,10 @@ const KEPT_BUFFERS: usize = 32;
 /// Past its limit, the allocator still keeps one part in this many of it, for kernels' scratch space.
 const ALWAYS_KEPT_PARTS: usize = 16;
 
+/// Kept buffers may raise the peak by one part in this many, or by `LEAST_SLACK` if that is more.
+const SLACK_PARTS: usize = 16;
+const LEAST_SLACK: usize = 16 << 20;
+
 #[derive(Clone, Copy)]
 struct Mapping {
     address: usize,
@@ -31,6 +35,8 @@ struct Kept {
     mappings: [Mapping; KEPT_BUFFERS],
     count: usize,
     bytes: usize,
+    /// The most that has been in use since the last release.
+    peak: usize,
 }
 
 impl Kept {
@@ -78,7 +84,7 @@ impl Default for ReusingAllocator {
 
 impl ReusingAllocator {
     pub const fn new() -> Self {
-        let kept = Kept { mappings: [Mapping { address: 0, length: 0 }; KEPT_BUFFERS], count: 0, bytes: 0 };
+        let kept = Kept { mappings: [Mapping { address: 0, length: 0 }; KEPT_BUFFERS], count: 0, bytes: 0, peak: 0 };
         Self { kept: Mutex::new(kept), allocated: AtomicUsize::new(0), limit: AtomicUsize::new(usize::MAX) }
     }
 
@@ -115,6 +121,7 @@ impl ReusingAllocator {
     /// Returns the kept buffers to the system. A server calls this when it falls idle.
     pub fn release(&self) {
         let mut kept = self.kept();
+        kept.peak = 0;
         while kept.count > 0 {
             unmap(kept.remove(0));
         }
@@ -132,6 +139,7 @@ impl ReusingAllocator {
     /// A mapping of `length` bytes or null, and how many of its first bytes may have been used before.
     fn obtain(&self, length: usize) -> (*mut u8, usize) {
         let mut kept = self.kept();
+        kept.peak = kept.peak.max(self.allocated());
         if let Some(mapping) = kept.take_exact(length) {
             return (mapping.address as *mut u8, length);
         }
@@ -157,8 +165,10 @@ impl ReusingAllocator {
     }
 
     fn trim(&self, mut kept: MutexGuard<'_, Kept>) {
-        let limit = self.limit.load(Relaxed);
-        while kept.bytes > limit.saturating_sub(self.allocated()).max(limit / ALWAYS_KEPT_PARTS) {
+        let (limit, allocated) = (self.limit.load(Relaxed), self.allocated());
+        kept.peak = kept.peak.max(allocated);
+        let below_peak = kept.peak - allocated + (kept.peak / SLACK_PARTS).max(LEAST_SLACK);
+        while kept.bytes > limit.saturating_sub(allocated).max(limit / ALWAYS_KEPT_PARTS).min(below_peak) {
             unmap(kept.remove(0));
         }
     }
@@ -342,6 +352,21 @@ mod tests {
             allocator.dealloc(grown, bytes(90 << 20));
         }
         assert_eq!(allocator.allocated(), 0);
+        allocator.release();
+    }
+
+    #[test]
+    fn kept_buffers_do_not_raise_the_peak() {
+        let allocator = ReusingAllocator::new();
+        let [small, large] = [40 << 20, 120 << 20].map(|size| Layout::from_size_align(size, 8).unwrap());
+        // SAFETY: each pointer is freed once, with its layout.
+        unsafe {
+            [(); 4].map(|()| allocator.alloc(small)).into_iter().for_each(|freed| allocator.dealloc(freed, small));
+            assert_eq!(allocator.kept().bytes, 160 << 20);
+            let held = allocator.alloc(large);
+            assert_eq!((allocator.allocated(), allocator.kept().bytes), (120 << 20, 40 << 20));
+            allocator.dealloc(held, large);
+        }
         allocator.release();
     }
 

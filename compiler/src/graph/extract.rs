@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use matloom_dml::Span;
 use matloom_kernels::{Operand, Shape, Storage, View, Window};
-use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::Matrix;
 use crate::Stored;
@@ -28,7 +28,7 @@ pub(super) struct Extraction {
     pub(super) dag: Dag,
     pub(super) arguments: Arguments,
     /// The matrix of each of the DAG's outputs.
-    pub(super) outputs: Vec<Matrix>,
+    pub(super) outputs: SmallVec<[Matrix; 4]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,8 +46,8 @@ struct Status {
 pub(super) fn extract(pending: &[Matrix], demand: Demand<'_>) -> Extraction {
     let statuses = choose(pending, demand);
     let mut extractor = Extractor::default();
-    extractor.dag.nodes.reserve(2 * pending.len());
-    let (mut ids, mut outputs) = (vec![0; pending.len()], Vec::new());
+    extractor.dag.nodes.reserve(2 * pending.len() + 2);
+    let (mut ids, mut outputs): (SmallVec<[_; 16]>, _) = (smallvec![0; pending.len()], SmallVec::new());
     for (position, matrix) in pending.iter().enumerate().filter(|&(position, _)| statuses[position].is_needed) {
         let Some(operation) = matrix.operation() else { continue };
         let input = |input: &Matrix| match input.operand() {
@@ -69,8 +69,8 @@ pub(super) fn extract(pending: &[Matrix], demand: Demand<'_>) -> Extraction {
     Extraction { dag: extractor.dag, arguments: extractor.arguments, outputs }
 }
 
-fn choose(pending: &[Matrix], demand: Demand<'_>) -> Vec<Status> {
-    let mut statuses = vec![Status::default(); pending.len()];
+fn choose(pending: &[Matrix], demand: Demand<'_>) -> SmallVec<[Status; 16]> {
+    let mut statuses: SmallVec<[Status; 16]> = smallvec![Status::default(); pending.len()];
     for (position, matrix) in pending.iter().enumerate() {
         matrix.0.position.set(position);
         for_each_pending_input(matrix, |input| statuses[input].inner_uses += 1);
@@ -106,7 +106,7 @@ fn for_each_pending_input(matrix: &Matrix, mut visit: impl FnMut(usize)) {
 }
 
 /// Tells arguments apart, so that two handles of the same cells are one node.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 enum Identity {
     View { source: (usize, usize), shape: Shape, window: Window },
     Fill(u64, Shape),
@@ -117,7 +117,8 @@ enum Identity {
 struct Extractor {
     dag: Dag,
     arguments: Arguments,
-    known: FxHashMap<Identity, NodeId>,
+    /// Most runs have a few arguments, and none has more than some hundreds.
+    known: Vec<(Identity, NodeId)>,
 }
 
 impl Extractor {
@@ -140,12 +141,13 @@ impl Extractor {
     fn argument(&mut self, operand: &Operand<Stored>) -> NodeId {
         let is_transposed = matches!(operand, Operand::View(View { transposed: true, .. }));
         let (identity, kind) = describe(operand);
-        let id = self.known.get(&identity).copied().unwrap_or_else(|| {
+        let id = self.known.iter().find(|(known, _)| *known == identity).map(|&(_, id)| id);
+        let id = id.unwrap_or_else(|| {
             let plain = if is_transposed { operand.clone().transpose() } else { operand.clone() };
             let op = Op::Argument(self.arguments.operands.len() as u32, kind);
             let id = self.push(op, Inputs::new(), plain.shape(), Span::default());
             self.arguments.operands.push(plain);
-            self.known.insert(identity, id);
+            self.known.push((identity, id));
             id
         });
         if is_transposed {

@@ -18,6 +18,7 @@ use matloom_dml::Span;
 use matloom_kernels::{Block, Kernel, Operand, Pipeline, Precision, Shape, View, Window};
 pub use matrix::Matrix;
 pub use operators::Per;
+use smallvec::SmallVec;
 
 use self::extract::{Demand, Extraction};
 use self::matrix::{Node, Operation, State};
@@ -218,7 +219,8 @@ impl Graph {
     }
 
     fn run(&self, demand: Demand<'_>) {
-        let pending: Vec<Matrix> = self.pending.borrow().iter().filter_map(Weak::upgrade).map(Matrix).collect();
+        let pending: SmallVec<[Matrix; 16]> =
+            self.pending.borrow().iter().filter_map(Weak::upgrade).map(Matrix).collect();
         let Extraction { dag, arguments, outputs } = extract::extract(&pending, demand);
         // Now only `arguments` holds the matrices that nothing else needs, so a kernel may reuse their memory.
         drop(pending);

@@ -82,11 +82,17 @@ fn freed_bytes(operand: &Operand<Stored>, operands: &[Operand<Stored>]) -> f64 {
     if is_freed { block.bytes() as f64 / holders as f64 } else { 0.0 }
 }
 
-/// A bound on the bytes of a pipeline's results that is far cheaper than their estimate.
+/// Whether an update of `target` can write to the cells that it has.
+fn is_reused(target: &Operand<Stored>, operands: &[Operand<Stored>]) -> bool {
+    target.source().is_some_and(|source| source.sparse_cells().is_none()) && freed_bytes(target, operands) > 0.0
+}
+
+/// A bound on the new bytes of a pipeline's results that is far cheaper than their estimate.
 #[inline]
 fn most_result_bytes(kernel: &Kernel, operands: &[Operand<Stored>]) -> f64 {
     let Kernel::Pipeline(pipeline) = kernel else { return f64::INFINITY };
-    let targets = update_targets(kernel).filter_map(|(_, target)| operands[target].source()).map(Stored::shape);
+    let targets = update_targets(kernel).map(|(_, target)| &operands[target]);
+    let targets = targets.filter(|target| !is_reused(target, operands)).filter_map(Operand::source).map(Stored::shape);
     let Shape { rows, cols } = enclosing(operands.iter().map(Operand::shape).chain(targets));
     8.0 * area(Shape::new(rows.max(cols), cols)) * pipeline.outputs.len() as f64
 }
@@ -159,9 +165,9 @@ impl Placer {
             return Ok(false);
         }
         let made: f64 = estimate::results(kernel, described).into_iter().map(Estimate::bytes).sum();
-        let targets = update_targets(kernel).filter(|&(_, target)| freed_bytes(&operands[target], operands) > 0.0);
-        let targets = targets.filter_map(|(_, target)| described[target].source());
-        let reused: f64 = targets.filter(|target| target.sparse_cells().is_none()).map(|target| target.bytes()).sum();
+        let targets = update_targets(kernel).filter(|&(_, target)| is_reused(&operands[target], operands));
+        let reused: f64 =
+            targets.filter_map(|(_, target)| described[target].source()).map(|target| target.bytes()).sum();
         let freed: f64 = operands.iter().map(|operand| freed_bytes(operand, operands)).sum();
         // What is fetched comes in parts, which are then assembled.
         self.take_room(Growth { passing: 2.0 * fetched + made - reused, kept: made - freed })

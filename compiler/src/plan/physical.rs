@@ -13,7 +13,7 @@ pub(super) type Slot = usize;
 pub(crate) struct Arguments {
     pub(crate) operands: Vec<Operand<Stored>>,
     /// The rows and columns that windows start at.
-    pub(crate) offsets: Vec<usize>,
+    pub(crate) offsets: SmallVec<[usize; 4]>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -2,6 +2,7 @@
 //!
 //! Cloning shares the cells. Whoever holds the only copy may update them in place.
 
+pub(crate) mod bands;
 mod csr;
 pub(crate) mod single;
 

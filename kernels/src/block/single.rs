@@ -38,29 +38,6 @@ impl Block {
         Self { shape, storage: Storage::Single(cells) }
     }
 
-    /// A dense block whose bands of `band_cells` cells are filled in parallel. `fill` gets a band's number, and its
-    /// cells as zeroed doubles.
-    pub(crate) fn by_bands(
-        shape: Shape,
-        precision: Precision,
-        band_cells: usize,
-        fill: impl Fn(usize, &mut [f64]) + Sync,
-    ) -> Result<Self, KernelError> {
-        if precision == Precision::Double {
-            let mut cells = allocate(shape)?;
-            cells.par_chunks_mut(band_cells).enumerate().for_each(|(band, cells)| fill(band, cells));
-            return Ok(Self::dense(shape, cells));
-        }
-        let mut cells = allocate(shape)?;
-        cells.par_chunks_mut(band_cells).enumerate().for_each_init(Vec::new, |wide, (band, cells)| {
-            wide.clear();
-            wide.resize(cells.len(), 0.0);
-            fill(band, wide);
-            narrow(cells, wide);
-        });
-        Ok(Self::single(shape, cells))
-    }
-
     /// How the cells are stored. The values of a sparse block are always doubles.
     #[inline]
     pub fn precision(&self) -> Precision {

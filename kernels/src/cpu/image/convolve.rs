@@ -21,7 +21,7 @@ pub(super) fn forward(
     x: &Batch,
     filters: Operand<Block>,
     result: Images,
-) -> Result<(), KernelError> {
+) -> Result<Vec<f64>, KernelError> {
     let (filters, shape) = (dense_cells(filters)?, patches_shape(geometry));
     result.fill([x], shape, |[image], patches, out| {
         unfold(geometry, image, patches);
@@ -34,7 +34,7 @@ pub(super) fn data_gradient(
     dout: &Batch,
     filters: Operand<Block>,
     result: Images,
-) -> Result<(), KernelError> {
+) -> Result<Vec<f64>, KernelError> {
     let filters = dense_cells(filters)?;
     let filters = matrix(&filters, geometry.filter_shape()).transposed();
     result.fill([dout], patches_shape(geometry), |[dout], patches, dx| {
@@ -46,28 +46,26 @@ pub(super) fn data_gradient(
     })
 }
 
-pub(super) fn filter_gradient(
-    geometry: &ImageGeometry,
-    x: &Batch,
-    dout: &Batch,
-    gradient: &mut [f64],
-) -> Result<(), KernelError> {
-    let (images, shape) = (x.shape.rows, patches_shape(geometry));
+/// Sums the gradient's transpose, so that the operand to be copied into rows is the output and not the larger patches.
+pub(super) fn filter_gradient(geometry: &ImageGeometry, x: &Batch, dout: &Batch) -> Result<Vec<f64>, KernelError> {
+    let (images, shape, summed) = (x.shape.rows, patches_shape(geometry), geometry.filter_shape().transposed());
     let group = images.div_ceil(MAX_GROUPS).max(MIN_GROUP_IMAGES);
     let sums = (0..images).into_par_iter().step_by(group).map(|first| {
-        let (mut sum, mut patches) = (Block::allocate(geometry.filter_shape())?, Block::allocate(shape)?);
+        let (mut sum, mut patches) = (Block::allocate(summed)?, Block::allocate(shape)?);
         let mut buffer = Vec::new();
         for image in first..images.min(first + group) {
             unfold(geometry, x.image(image, &mut buffer), &mut patches);
             let dout = matrix(dout.image(image, &mut buffer), channels_shape(geometry));
-            multiply(&mut sum, dout, matrix(&patches, shape).transposed(), Write::Add);
+            multiply(&mut sum, matrix(&patches, shape), dout.transposed(), Write::Add);
         }
         Ok(sum)
     });
+    let (mut total, mut gradient) = (Block::allocate(summed)?, Block::allocate(summed)?);
     for sum in sums.collect::<Result<Vec<_>, KernelError>>()? {
-        gradient.iter_mut().zip(sum).for_each(|(cell, part)| *cell += part);
+        total.iter_mut().zip(sum).for_each(|(cell, part)| *cell += part);
     }
-    Ok(())
+    matrix(&total, summed).transposed().copy_to(&mut gradient);
+    Ok(gradient)
 }
 
 fn matrix(cells: &[f64], shape: Shape) -> Strided<'_> {

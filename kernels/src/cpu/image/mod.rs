@@ -3,9 +3,8 @@
 mod convolve;
 mod pool;
 
-use rayon::prelude::*;
-
 use super::rows::Rows;
+use crate::block::bands::in_bands;
 use crate::kernel::{ImageGeometry, ImageOp};
 use crate::{Block, Kernel, KernelError, Operand, Shape};
 
@@ -15,15 +14,12 @@ pub(super) fn run(op: ImageOp, geometry: &ImageGeometry, operands: Vec<Operand<B
     if shape.is_empty() || shapes.iter().any(|shape| shape.is_empty()) {
         return Ok(Block::zero(shape));
     }
-    let mut cells = Block::allocate(shape)?;
     let first = Batch::new(&operands[0])?;
-    let result = Images { cells: &mut cells, cols: shape.cols };
-    match op {
+    let result = Images(shape);
+    let cells = match op {
         ImageOp::Convolve => convolve::forward(geometry, &first, operands[1].clone(), result),
         ImageOp::ConvolveDataGradient => convolve::data_gradient(geometry, &first, operands[1].clone(), result),
-        ImageOp::ConvolveFilterGradient => {
-            convolve::filter_gradient(geometry, &first, &Batch::new(&operands[1])?, result.cells)
-        }
+        ImageOp::ConvolveFilterGradient => convolve::filter_gradient(geometry, &first, &Batch::new(&operands[1])?),
         ImageOp::MaxPool => result.fill([&first], Shape::default(), |[x], _, out| pool::max(geometry, x, out)),
         ImageOp::MaxPoolGradient => {
             let batches = [&first, &Batch::new(&operands[1])?];
@@ -60,30 +56,22 @@ impl Batch {
     }
 }
 
-/// A zeroed result with an image in each row.
-struct Images<'a> {
-    cells: &'a mut [f64],
-    cols: usize,
-}
+/// The shape of a result with an image in each row.
+struct Images(Shape);
 
-impl Images<'_> {
-    /// Calls `compute` with each image of the batches, scratch cells that start as zeros, and the result's row.
+impl Images {
+    /// Calls `compute` with each image of the batches, scratch cells that start as zeros, and the result's zeroed row.
     fn fill<const N: usize>(
         self,
         batches: [&Batch; N],
         scratch: Shape,
         compute: impl Fn([&[f64]; N], &mut [f64], &mut [f64]) + Sync,
-    ) -> Result<(), KernelError> {
-        let buffers = || (Block::allocate(scratch), [const { Vec::new() }; N]);
-        self.cells.par_chunks_mut(self.cols).enumerate().try_for_each_init(
-            buffers,
-            |(scratch, buffers), (image, row)| {
-                let mut batches = batches.iter();
-                let images =
-                    buffers.each_mut().map(|buffer| batches.next().map_or(&[][..], |it| it.image(image, buffer)));
-                compute(images, scratch.as_mut().map_err(|error| error.clone())?, row);
-                Ok(())
-            },
-        )
+    ) -> Result<Vec<f64>, KernelError> {
+        let buffers = || Ok((Block::allocate(scratch)?, [const { Vec::new() }; N]));
+        in_bands(self.0, self.0.cols, buffers, |(scratch, buffers), image, row| {
+            let mut batches = batches.iter();
+            let images = buffers.each_mut().map(|buffer| batches.next().map_or(&[][..], |it| it.image(image, buffer)));
+            compute(images, scratch, row);
+        })
     }
 }

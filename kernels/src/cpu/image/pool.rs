@@ -1,5 +1,6 @@
 //! Pooling of one image. Padding never wins a maximum, but counts in an average.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::kernel::ImageGeometry;
@@ -45,7 +46,16 @@ impl Covered {
     /// The first cell with the largest value, NaN being the largest.
     #[inline]
     fn largest(&self, x: &[f64]) -> Option<usize> {
-        self.iter().reduce(|best, at| if x[at] <= x[best] || x[best].is_nan() { best } else { at })
+        let mut best = self.iter().next()?;
+        let mut largest = x[best];
+        for row in self.rows.clone() {
+            let first = row * self.width + self.cols.start;
+            for (at, &value) in (first..).zip(&x[first..][..self.cols.len()]) {
+                let stays = (value <= largest) | largest.is_nan();
+                (best, largest) = select_unpredictable(stays, (best, largest), (at, value));
+            }
+        }
+        Some(best)
     }
 }
 

@@ -1,10 +1,14 @@
-//! Chooses the memory that each dense output is written to: the cells of an operand that nothing else holds, where
+//! Chooses the memory that each output is written to: the cells of an operand that nothing else holds, where
 //! that is possible.
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::input::{Cells, DenseView, Input};
+use super::program::{Extent, Op, Program};
 use super::shared::SharedCells;
+use super::sink::Sink;
 use super::store::{Destination, Written};
 use super::support::Supports;
 use crate::allocator::Float;
@@ -49,10 +53,9 @@ pub(super) fn choose_destinations(
     shapes: &[Shape],
     supports: &Supports,
     precisions: &[Precision],
-    targets: Vec<Operand<Block>>,
+    mut targets: impl Iterator<Item = Operand<Block>>,
     inputs: &mut [Input],
 ) -> Result<Vec<Option<Destination>>, KernelError> {
-    let mut targets = targets.into_iter();
     let choose = |(output, &precision): (&Output, &Precision)| match *output {
         Output::Update { .. } => {
             let Some(Operand::View(View { source, window, .. })) = targets.next() else {
@@ -155,6 +158,32 @@ fn recycle<T: Width>(pipeline: &Pipeline, shape: Shape, inputs: &mut [Input]) ->
     Some(take_over(cells, inputs))
 }
 
+/// Has each sparse output overwrite the values of an input with the same entries, if only the program holds them.
+pub(super) fn recycle_entries(program: &mut Program, sinks: &mut [Sink]) {
+    for index in 0..sinks.len() {
+        let Sink::StoreEntries(value, _) = sinks[index] else { continue };
+        let extent @ Extent::Entries(_) = program.instructions[value].extent else { continue };
+        for (id, instruction) in program.instructions.iter_mut().enumerate() {
+            let Op::StoredEntries(csr) = &instruction.op else { continue };
+            // A sink might read them after they were overwritten.
+            let is_kept =
+                Arc::strong_count(csr.shared_values()) > 1 || sinks.iter().flat_map(Sink::values).any(|x| x == id);
+            if instruction.extent != extent || is_kept {
+                continue;
+            }
+            let (values, source) = (Arc::clone(csr.shared_values()), Shape::new(csr.values().len(), 1));
+            instruction.op = Op::Constant(0.0);
+            let shared = Arc::new(SharedCells::new(Arc::unwrap_or_clone(values)));
+            let (cells, window) = (Cells::InPlace(Arc::clone(&shared)), Window::whole(source));
+            instruction.op = Op::View(DenseView { cells, source, window, transposed: false });
+            if let Sink::StoreEntries(_, store) = &mut sinks[index] {
+                store.values = shared;
+            }
+            break;
+        }
+    }
+}
+
 /// Turns `cells`, which only `inputs` share, into cells that can be written while those inputs read them.
 fn take_over<T: Width>(cells: Arc<Vec<T>>, inputs: &mut [Input]) -> Arc<SharedCells<T>> {
     let readers = aliases(&cells, inputs);
@@ -178,7 +207,7 @@ fn frozen_cells<T: Width>(input: &Input) -> Option<&Arc<Vec<T>>> {
     }
 }
 
-fn aliases<T: Width>(cells: &Arc<Vec<T>>, inputs: &[Input]) -> Vec<OperandId> {
+fn aliases<T: Width>(cells: &Arc<Vec<T>>, inputs: &[Input]) -> SmallVec<[OperandId; 8]> {
     let is_alias = |input| frozen_cells(input).is_some_and(|other| Arc::ptr_eq(other, cells));
     (0..inputs.len()).filter(|&operand| is_alias(&inputs[operand])).collect()
 }

@@ -10,6 +10,9 @@ use crate::cpu::room;
 use crate::pipeline::Step;
 use crate::{Block, Csr, KernelError, Operand, Pipeline, Ramp, Shape, Storage, View, Window, cpu};
 
+/// A matrix with fewer cells is likely to be in the cache already.
+const UNCACHED_FROM_CELLS: usize = 1 << 17;
+
 #[derive(Clone, Debug)]
 pub(super) enum Input {
     Constant(f64, Shape),
@@ -125,6 +128,18 @@ impl<T: Float> DenseView<T> {
     /// Whether the cells of each row are adjacent.
     pub(super) fn has_rows(&self) -> bool {
         !self.transposed || self.window.shape.rows == 1
+    }
+
+    /// Whether the cells are likely to come from memory, in an order that can be fetched ahead.
+    pub(super) fn is_worth_streaming(&self) -> bool {
+        self.source.cells() >= UNCACHED_FROM_CELLS && self.has_rows()
+    }
+
+    /// Whether the view has short rows that lie apart in a large matrix, where the processor cannot foresee the next.
+    pub(super) fn is_narrow_window(&self) -> bool {
+        let Shape { rows, cols } = self.window.shape;
+        let is_narrow = rows > 1 && (8..=512).contains(&cols) && cols < self.source.cols;
+        is_narrow && self.is_worth_streaming()
     }
 
     /// Whether any band of rows is one run of cells.

@@ -1,6 +1,8 @@
 //! Lowers a pipeline to a program, from the outputs backwards: each step is computed as dense cells, at the entries of
 //! a pattern, or both, as its users ask.
 
+use smallvec::SmallVec;
+
 use super::input::{Cells, DenseView, Input};
 use super::program::{Extent, Op, Program, ValueId};
 use super::sink::Sink;
@@ -23,9 +25,9 @@ pub(super) fn lower(
     destinations: Vec<Option<Destination>>,
     precisions: &[Precision],
 ) -> Result<(Program, Vec<Sink>), KernelError> {
-    let (instructions, rows) = (Vec::with_capacity(2 * shapes.len()), pipeline.rows_of_steps(shapes));
+    let (instructions, rows) = (Vec::with_capacity(shapes.len() + 2), pipeline.rows_of_steps(shapes));
     let program = Program { instructions, rows, ..Program::default() };
-    let lowered = vec![Vec::new(); shapes.len()];
+    let lowered = vec![SmallVec::new(); shapes.len()];
     let mut lowering = Lowering { steps: &pipeline.steps, shapes, supports, inputs, program, lowered };
     let outputs = pipeline.outputs.iter().zip(destinations).zip(precisions);
     let sinks = outputs.map(|((&output, destination), &precision)| lowering.sink(output, destination, precision));
@@ -52,7 +54,7 @@ struct Lowering<'a> {
     inputs: Vec<Input>,
     program: Program,
     /// The forms in which each step has been computed.
-    lowered: Vec<Vec<(Form, ValueId)>>,
+    lowered: Vec<SmallVec<[(Form, ValueId); 1]>>,
 }
 
 impl Lowering<'_> {

@@ -10,11 +10,7 @@ use super::program::{Extent, Op, Program, ValueId};
 use super::sink::Sink;
 use super::tiling::Tile;
 use super::{cells, reduce};
-use crate::allocator::Float;
 use crate::{Csr, Shape, Window};
-
-/// A smaller input is likely to be in the cache already.
-const STREAMED_FROM_CELLS: usize = 1 << 14;
 
 /// Cells that start on a cache line, so that no vector straddles two.
 #[derive(Clone, Debug, Default)]
@@ -52,9 +48,9 @@ pub(super) struct Machine<'a> {
     program: &'a Program,
     buffers: Vec<Buffer>,
     /// The inputs that are read row after row, the widest last.
-    streamed: Vec<ValueId>,
-    /// The inputs that are fetched ahead row by row: see [`is_narrow_window`].
-    windows: Vec<&'a DenseView>,
+    streamed: SmallVec<[ValueId; 4]>,
+    /// The inputs that are fetched ahead row by row: see [`DenseView::is_narrow_window`].
+    windows: SmallVec<[&'a DenseView; 4]>,
     /// Whether there is a product, whose inner loop fetches the widest input ahead.
     has_product: bool,
     pub(super) ahead: Lookahead,
@@ -70,14 +66,14 @@ pub(super) enum Share<'a> {
 impl<'a> Machine<'a> {
     pub(super) fn new(program: &'a Program, sinks: &[Sink]) -> Self {
         let is_streamed = |&id: &ValueId| match &program.instructions[id].op {
-            Op::View(view) => is_worth_streaming(view) && program.is_read_by_rows(id),
-            Op::Widen(view) => is_worth_streaming(view) && program.is_read_by_rows(id),
+            Op::View(view) => view.is_worth_streaming() && program.is_read_by_rows(id),
+            Op::Widen(view) => view.is_worth_streaming() && program.is_read_by_rows(id),
             _ => false,
         };
-        let mut streamed: Vec<ValueId> = (0..program.instructions.len()).filter(is_streamed).collect();
+        let mut streamed: SmallVec<[ValueId; 4]> = (0..program.instructions.len()).filter(is_streamed).collect();
         streamed.sort_by_key(|&id| program.width(id));
         let window = |id: ValueId| match &program.instructions[id].op {
-            Op::View(view) if is_narrow_window(view) && program.is_read_by_rows(id) => Some(view),
+            Op::View(view) if view.is_narrow_window() && program.is_read_by_rows(id) => Some(view),
             _ => None,
         };
         let windows = (0..program.instructions.len()).filter_map(window).collect();
@@ -216,17 +212,6 @@ impl<'a> Machine<'a> {
             }
         }
     }
-}
-
-fn is_worth_streaming<T: Float>(view: &DenseView<T>) -> bool {
-    view.window.shape.cells() >= STREAMED_FROM_CELLS && view.has_rows()
-}
-
-/// Whether the view has short rows that lie apart in a large matrix, where the processor cannot foresee the next.
-fn is_narrow_window(view: &DenseView) -> bool {
-    let Shape { rows, cols } = view.window.shape;
-    let is_narrow = rows > 1 && (8..=512).contains(&cols) && cols < view.source.cols;
-    is_narrow && !view.transposed && view.source.cells() >= 8 * STREAMED_FROM_CELLS
 }
 
 impl Share<'_> {

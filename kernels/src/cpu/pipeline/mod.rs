@@ -6,6 +6,7 @@
 //! program on each tile ([`machine`]), and hand its values to the outputs ([`sink`]).
 
 mod cells;
+mod helper;
 mod in_place;
 mod input;
 mod lower;
@@ -45,11 +46,11 @@ pub(super) fn run(pipeline: &Pipeline, mut operands: Vec<Operand<Block>>) -> Res
         .iter()
         .map(|&output| pipeline.precision_of(output, &operands, Block::stored_precision))
         .collect();
-    let operand_shapes: Vec<Shape> = operands.iter().map(Operand::shape).collect();
+    let operand_shapes: SmallVec<[Shape; 8]> = operands.iter().map(Operand::shape).collect();
     let shapes = pipeline.step_shapes(&operand_shapes);
     let rows = pipeline.rows_of_steps(&shapes);
 
-    let mut targets = Vec::new();
+    let mut targets = SmallVec::<[_; 1]>::new();
     for output in &pipeline.outputs {
         if let Output::Update { target, .. } = *output {
             targets.push(std::mem::replace(&mut operands[target], Operand::scalar(0.0)));
@@ -58,8 +59,10 @@ pub(super) fn run(pipeline: &Pipeline, mut operands: Vec<Operand<Block>>) -> Res
     let mut inputs = operands.into_iter().map(Input::new).collect::<Result<Vec<_>, _>>()?;
     input::densify_repeated(pipeline, &mut inputs, rows)?;
     let supports = support::analyze(pipeline, &shapes, &inputs)?;
-    let destinations = in_place::choose_destinations(pipeline, &shapes, &supports, &precisions, targets, &mut inputs)?;
-    let (program, sinks) = lower::lower(pipeline, &shapes, supports, inputs, destinations, &precisions)?;
+    let destinations =
+        in_place::choose_destinations(pipeline, &shapes, &supports, &precisions, targets.into_iter(), &mut inputs)?;
+    let (mut program, mut sinks) = lower::lower(pipeline, &shapes, supports, inputs, destinations, &precisions)?;
+    in_place::recycle_entries(&mut program, &mut sinks);
 
     let tiling = Tiling::new(&program, &sinks);
     room::check_dense(tiling.scratch(&program, &sinks))?;
@@ -74,6 +77,7 @@ pub(super) fn run(pipeline: &Pipeline, mut operands: Vec<Operand<Block>>) -> Res
     let chunks = if tiling.chunks() == 1 {
         vec![run_chunk(&mut Machine::new(&program, &sinks), 0)?]
     } else {
+        helper::call();
         let chunks = (0..tiling.chunks()).into_par_iter().with_max_len(tiling.chunks().div_ceil(32));
         chunks.map_init(|| Machine::new(&program, &sinks), run_chunk).collect::<Result<_, _>>()?
     };
@@ -81,7 +85,7 @@ pub(super) fn run(pipeline: &Pipeline, mut operands: Vec<Operand<Block>>) -> Res
     // The program's views must let go of the cells that were updated in place.
     drop(program);
     let mut chunks: Vec<_> = chunks.into_iter().map(Vec::into_iter).collect();
-    sinks.into_iter().map(|sink| sink.finish(chunks.iter_mut().filter_map(Iterator::next).collect())).collect()
+    sinks.into_iter().map(|sink| sink.finish(chunks.iter_mut().filter_map(Iterator::next))).collect()
 }
 
 /// Whether the pipeline only rounds cells that are stored in single precision, as it does after a large product.

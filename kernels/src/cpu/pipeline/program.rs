@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::input::{DenseView, Input};
 use super::support::PatternId;
 use crate::{BinaryOp, Csr, Pattern, Ramp, RowAggregate, Shape, UnaryOp};
@@ -108,12 +110,12 @@ impl Program {
 
     /// Lets values share a buffer when their lives do not overlap, so that a long chain stays in L1.
     pub(super) fn assign_buffers(&mut self, results: impl Iterator<Item = ValueId>) {
-        let mut last_use = vec![usize::MAX; self.instructions.len()];
+        let mut last_use: SmallVec<[_; 16]> = smallvec![usize::MAX; self.instructions.len()];
         for (id, instruction) in self.instructions.iter().enumerate() {
             instruction.op.inputs().for_each(|input| last_use[input] = id);
         }
         results.for_each(|result| last_use[result] = usize::MAX);
-        let mut free = Vec::new();
+        let mut free = SmallVec::<[_; 8]>::new();
         for id in 0..self.instructions.len() {
             if self.instructions[id].op.is_computed() {
                 self.instructions[id].buffer = free.pop().unwrap_or(self.buffers);

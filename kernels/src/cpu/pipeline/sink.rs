@@ -50,7 +50,7 @@ pub(super) struct Partial {
 pub(super) fn feed_all(sinks: &[Sink], partials: &mut [Partial], machine: &mut Machine<'_>, tile: &Tile) {
     for stores in [false, true] {
         for (sink, partial) in sinks.iter().zip(&mut *partials) {
-            if matches!(sink, Sink::Store(..)) == stores {
+            if matches!(sink, Sink::Store(..) | Sink::StoreEntries(..)) == stores {
                 sink.feed(partial, machine, tile);
             }
         }
@@ -135,8 +135,7 @@ impl Sink {
         }
     }
 
-    pub(super) fn finish(self, partials: Vec<Partial>) -> Result<Block, KernelError> {
-        let partials = partials.into_iter();
+    pub(super) fn finish(self, partials: impl Iterator<Item = Partial>) -> Result<Block, KernelError> {
         Ok(match self {
             Self::Store(_, destination) => destination.finish(partials.map(|partial| partial.held)),
             Self::StoreEntries(_, store) => store.finish(partials.map(|partial| partial.nonzeros).sum())?,

@@ -14,6 +14,8 @@ use super::shared::SharedCells;
 use super::tiling::Tile;
 use crate::{Block, Csr, KernelError, Pattern, Precision, Shape, Window};
 
+const GONE: &str = "the program that read these cells is gone";
+
 /// The cells of a dense result.
 #[derive(Debug)]
 pub(super) enum Written {
@@ -62,12 +64,11 @@ impl Destination {
         for (part, cells) in chunks.flat_map(|held| held.edges.into_iter().chain(held.interior)) {
             self.write_held(part, &cells);
         }
-        let gone = "the program that read these cells is gone";
         // SAFETY: the tiles cover the window, and any cells outside it were there before.
         unsafe {
             match self.cells {
-                Written::Double(cells) => Block::dense(self.shape, Arc::into_inner(cells).expect(gone).into_cells()),
-                Written::Single(cells) => Block::single(self.shape, Arc::into_inner(cells).expect(gone).into_cells()),
+                Written::Double(cells) => Block::dense(self.shape, Arc::into_inner(cells).expect(GONE).into_cells()),
+                Written::Single(cells) => Block::single(self.shape, Arc::into_inner(cells).expect(GONE).into_cells()),
             }
         }
     }
@@ -100,27 +101,29 @@ impl Destination {
 pub(super) struct EntryStore {
     shape: Shape,
     pattern: Arc<Pattern>,
-    values: SharedCells,
+    pub(super) values: Arc<SharedCells>,
     /// For the result, should it turn out dense.
     precision: Precision,
 }
 
 impl EntryStore {
     pub(super) fn new(shape: Shape, pattern: Arc<Pattern>, precision: Precision) -> Result<Self, KernelError> {
-        Ok(Self { shape, values: SharedCells::unwritten(Shape::new(pattern.columns().len(), 1))?, pattern, precision })
+        let values = Arc::new(SharedCells::unwritten(Shape::new(pattern.columns().len(), 1))?);
+        Ok(Self { shape, values, pattern, precision })
     }
 
     /// Gives the number of `values` that are not zero.
     pub(super) fn store(&self, tile: &Tile, values: &[f64]) -> usize {
-        // SAFETY: the entries of different tiles do not overlap, and nothing reads them yet.
+        // SAFETY: the entries of different tiles do not overlap, and a tile is stored after it has read its own.
         unsafe { self.values.write(self.pattern.entries(tile.rows.clone()).start, values) };
         values.iter().filter(|&&value| value != 0.0).count()
     }
 
     /// The pattern is kept, and shared with the inputs, unless most of its entries have become zero.
     pub(super) fn finish(self, nonzeros: usize) -> Result<Block, KernelError> {
+        let values = Arc::into_inner(self.values).expect(GONE);
         // SAFETY: the tiles cover every row.
-        let mut csr = Csr::new(self.pattern, unsafe { self.values.into_cells() });
+        let mut csr = Csr::new(self.pattern, unsafe { values.into_cells() });
         if 2 * nonzeros < csr.values().len() {
             csr = csr.slice(Window::whole(self.shape));
         }

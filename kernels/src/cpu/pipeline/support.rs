@@ -12,7 +12,7 @@ use crate::{BinaryOp, Block, Csr, KernelError, Pattern, Pipeline, Shape};
 
 pub(super) type PatternId = usize;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Supports {
     pub(super) patterns: Vec<Arc<Pattern>>,
     /// For each step, a pattern outside which it is zero.
@@ -22,7 +22,9 @@ pub(super) struct Supports {
 }
 
 pub(super) fn analyze(pipeline: &Pipeline, shapes: &[Shape], inputs: &[Input]) -> Result<Supports, KernelError> {
-    let mut analysis = Analysis { pipeline, shapes, inputs, found: Supports::default() };
+    let (of_step, constants) = (Vec::with_capacity(shapes.len()), Vec::with_capacity(shapes.len()));
+    let mut analysis =
+        Analysis { pipeline, shapes, inputs, found: Supports { patterns: Vec::new(), of_step, constants } };
     let rows = pipeline.rows_of_steps(shapes);
     for (id, &step) in pipeline.steps.iter().enumerate() {
         let constant = analysis.constant(step);

@@ -4,16 +4,17 @@
 
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::program::{Extent, Op, Program};
 use super::sink::Sink;
 use crate::{BinaryOp, Shape, UnaryOp};
 
 /// The cells of all of a tile's inputs and buffers together.
 const TILE_CELLS: usize = 4096;
-/// Work is counted in additions of one cell. This much takes about 200 microseconds; with less, waking a second thread
-/// and moving cells to its cache cost more than it saves.
-const MIN_PARALLEL_WORK: usize = 3 << 20;
-const MIN_CHUNK_WORK: usize = 1 << 18;
+/// Work is counted in additions of one cell. This much takes about ten microseconds; with less, handing it to another
+/// thread and moving cells to its cache cost more than it saves.
+const MIN_CHUNK_WORK: usize = 1 << 17;
 const MAX_CHUNKS: usize = 256;
 /// A chunk does at least this much work for each cell of its partial results.
 const WORK_PER_PARTIAL_CELL: usize = 64;
@@ -21,6 +22,8 @@ const WORK_PER_PARTIAL_CELL: usize = 64;
 const PARTIAL_CELLS: usize = 1 << 21;
 /// The work of one entry of a sparse matrix, whose accesses are scattered.
 const ENTRY_WORK: usize = 8;
+/// The work of one cell of a narrow window, which waits for memory at every row.
+const WINDOW_WORK: usize = 12;
 
 #[derive(Clone, Debug)]
 pub(super) struct Tile {
@@ -44,7 +47,7 @@ impl Tiling {
     pub(super) fn new(program: &Program, sinks: &[Sink]) -> Self {
         let rows = program.rows;
         let instructions = || program.instructions.iter().enumerate().filter(|&(id, _)| program.is_read_by_rows(id));
-        let mut buffer_widths = vec![0; program.buffers];
+        let mut buffer_widths: SmallVec<[usize; 8]> = smallvec![0; program.buffers];
         let mut row_cells = 0;
         for (id, instruction) in instructions() {
             if instruction.op.is_computed() {
@@ -68,10 +71,9 @@ impl Tiling {
         let reach = sinks.iter().map(Sink::reach).max().unwrap_or(0);
         let (work, chunk_work) =
             (rows.saturating_mul(row_work), MIN_CHUNK_WORK.max(partial_cells.saturating_mul(WORK_PER_PARTIAL_CELL)));
-        let by_work = if work < MIN_PARALLEL_WORK { 1 } else { work / chunk_work };
         let by_rows = rows / least_rows.min(24).max(64 * reach);
         let by_memory = (PARTIAL_CELLS / partial_cells.max(1)).clamp(4, MAX_CHUNKS);
-        Self { rows, tile_rows, bands, chunks: 1 << by_work.min(by_rows).clamp(1, by_memory).ilog2() }
+        Self { rows, tile_rows, bands, chunks: 1 << (work / chunk_work).min(by_rows).clamp(1, by_memory).ilog2() }
     }
 
     pub(super) fn chunks(&self) -> usize {
@@ -167,6 +169,7 @@ fn row_work(program: &Program, value: usize) -> usize {
     let width = program.width(value);
     match &program.instructions[value].op {
         Op::Constant(_) => 0,
+        Op::View(view) if view.is_narrow_window() => WINDOW_WORK * width,
         Op::Unary(UnaryOp::Negate | UnaryOp::Not | UnaryOp::Abs | UnaryOp::Single, _) => width,
         Op::Unary(..) | Op::Binary(BinaryOp::Divide | BinaryOp::Power | BinaryOp::Remainder, ..) => 8 * width,
         Op::RowAggregate(_, x, _) => 4 * program.width(*x),
