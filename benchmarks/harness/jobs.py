@@ -31,6 +31,8 @@ print(as.integer(total))
 PLACEMENTS = ["auto", "distributed"]
 # Servers give memory back once they are idle.
 SETTLE_SECONDS = 4
+# What a server may keep: the C library holds on to a few pages for each thread that it has had.
+KEPT_BYTES = 8e6
 PLAIN_ENVIRONMENT = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("MATLOOM_")}
 
 
@@ -62,6 +64,11 @@ class Fleet:
         """What each process has allocated and touched, without the pages of the binary."""
         fields = (Path(f"/proc/{pid}/statm").read_text().split() for pid in self.processes.values())
         return [(int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE") for _, resident, shared, *_ in fields]
+
+    def peaks(self) -> list[int]:
+        """Each process's largest resident set so far, with the pages of the binary."""
+        texts = (Path(f"/proc/{pid}/status").read_text() for pid in self.processes.values())
+        return [1024 * int(re.findall(r"VmHWM:\s*(\d+)", text)[0]) for text in texts]
 
 
 def wait_until(what: str, holds: Callable[[], object], timeout: float) -> None:
@@ -137,8 +144,10 @@ def run(args: argparse.Namespace) -> int:
             table.row(number, args.jobs, f"{seconds:.1f}", len(times), *figures)
             time.sleep(SETTLE_SECONDS)
             memory.append(fleet.memory())
+        peaks = fleet.peaks()
     print()
-    table.header("process", "memory at the start, MB", "after round 1", "after round 2")
-    for name, *sizes in zip(fleet.processes, *memory, strict=True):
+    table.header("process", "memory at the start, MB", "after round 1", "after round 2", "peak")
+    for name, *sizes in zip(fleet.processes, *memory, peaks, strict=True):
         table.row(name, *(f"{size / 1e6:.1f}" for size in sizes))
-    return 0 if max(percentiles) <= args.at_most else 1
+    kept = max(end - start for start, end in zip(memory[0], memory[-1], strict=True))
+    return 0 if max(percentiles) <= args.at_most and kept <= KEPT_BYTES else 1

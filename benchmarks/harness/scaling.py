@@ -27,7 +27,8 @@ ALIVE_BYTES = {
     "kmeans": 8 * 1e6 * 50,
     "linreg_cg": 8 * 200_000 * 501,
     "linreg_direct": 8 * (100_000 * 1001 + 1000**2),
-    "markov_clustering": sparse(100_000, 100_000 * 11) + sparse(100_000, 100_000 * 11**2),
+    # The counted entries of the second iteration's operand and product, which are the largest.
+    "markov_clustering": sparse(100_000, 1_676_263) + sparse(100_000, 24_849_187),
     "matmul": 8 * 3 * 4000**2,
     "minibatch_network": 8 * 64_000 * (400 + 10),
     "option_pricing": 8 * 3 * 1e7,
