@@ -37,6 +37,18 @@ impl Lookahead {
         prefetch_for(Use::Later, self.address as *const f64);
         self.address = self.address.wrapping_add(self.bytes_per_step);
     }
+
+    /// `STEPS` steps, with half the requests where those reach every line: a repeated one holds up a stream of loads.
+    #[inline(always)]
+    pub(crate) fn steps<const STEPS: usize>(&mut self) {
+        let is_slow = 2 * self.bytes_per_step <= Self::CACHE_LINE;
+        for step in 0..STEPS {
+            if step % 2 == 0 || !is_slow {
+                prefetch_for(Use::Later, self.address as *const f64);
+            }
+            self.address = self.address.wrapping_add(self.bytes_per_step);
+        }
+    }
 }
 
 /// Starts bringing `length` cells into the cache. They are never read, so any address is allowed.

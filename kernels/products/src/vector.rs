@@ -42,11 +42,11 @@ impl DotRows<'_> {
             cols,
             #[inline(always)]
             |at, stretch| {
+                ahead.steps::<ROWS>();
                 // SAFETY: the vector and every row hold `cols` cells, and the stretch stays within them.
                 unsafe {
                     let factor = stretch.load(vector.add(at));
                     for row in 0..ROWS {
-                        ahead.step();
                         sums[row] = simd.mul_add_e_f64s(stretch.load(rows[row].add(at)), factor, sums[row]);
                     }
                 }
@@ -94,11 +94,11 @@ impl AddScaledRows<'_> {
             cols,
             #[inline(always)]
             |at, stretch| {
+                ahead.steps::<ROWS>();
                 // SAFETY: the sums and every row hold `cols` cells, and the stretch stays within them.
                 unsafe {
                     let mut sum = stretch.load(sums.add(at));
                     for row in 0..ROWS {
-                        ahead.step();
                         sum = simd.mul_add_e_f64s(simd.splat_f64s(factors[row]), stretch.load(rows[row].add(at)), sum);
                     }
                     stretch.store(sums.add(at), sum);
