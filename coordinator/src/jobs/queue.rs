@@ -132,8 +132,10 @@ impl Queue {
     pub(super) fn cancel(self: &Arc<Self>, id: &str) -> Result<Job, JobsError> {
         let state = self.lock();
         let Some(job) = self.roster.find_unfinished(id) else { return state.store.status(id) };
+        // The request is noted first, as the job copies its status when it stops. It stops even if the disk fails.
+        let saved = state.save(&job, |status| status.cancel_requested = true);
         job.control.cancel();
-        if state.save(&job, |status| status.cancel_requested = true)?.state() == JobState::Queued {
+        if saved?.state() == JobState::Queued {
             self.finish(&state, &job, self.conclude(&job, Ending::Cancelled, String::new()));
             self.start_jobs(&state);
         }
