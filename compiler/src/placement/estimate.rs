@@ -98,8 +98,8 @@ pub(crate) fn results(kernel: &Kernel, operands: &[Described]) -> Vec<Estimate> 
                 .collect();
             for (output, target) in update_targets(kernel) {
                 let (Estimate { shape, density, precision }, replaced) = (sizes[output], size(target));
-                let kept = replaced.part(shape).stored_cells() - replaced.stored_cells();
-                sizes[output] = Estimate::holding(shape, kept + density * area(replaced.shape)).stored_in(precision);
+                let added = density * area(replaced.shape) - replaced.stored_cells();
+                sizes[output] = updated(replaced.part(shape), added, operands).stored_in(precision);
             }
             return sizes;
         }
@@ -120,6 +120,15 @@ pub(crate) fn results(kernel: &Kernel, operands: &[Described]) -> Vec<Estimate> 
         _ => Precision::Double,
     };
     shapes.into_iter().map(|shape| Estimate { shape, density, precision }).collect()
+}
+
+/// The size of a block once a pipeline over `operands` has given it `added` more cells that are not zero.
+pub(super) fn updated(old: Estimate, added: f64, operands: &[Described]) -> Estimate {
+    let is_sparse = |source: &Estimate| source.sparse_cells().is_some_and(|cells| cells > 0);
+    let is_being_filled = old.density == 0.0 && !operands.iter().filter_map(Operand::source).any(is_sparse);
+    let is_dense = Block::update_makes_dense(old.shape, is_being_filled);
+    Estimate::holding(old.shape, if is_dense { area(old.shape) } else { old.stored_cells() + added })
+        .stored_in(old.precision)
 }
 
 /// The size of each step of a pipeline.

@@ -40,6 +40,16 @@ fn a_run_that_spills_agrees_with_one_that_does_not() {
 }
 
 #[test]
+fn a_few_cells_can_be_written_to_a_sparse_matrix_that_would_not_fit_dense() {
+    for start in ["matrix(0, 1500, 1500)", "rand(rows = 1500, cols = 1500, sparsity = 0.001, seed = 1)"] {
+        let script = format!("R = {start}\nfor (i in 1:3) R[i, ] = t(seq(1, 1500))\nprint(sum(R >= 1))");
+        for place in ["", "--exec distributed", "--workers 2 --exec distributed"] {
+            assert_eq!(run_script(&script, &format!("--device cpu --memory 4M {place}")).succeeded(), "4500.0\n");
+        }
+    }
+}
+
+#[test]
 fn a_sparse_matrix_that_stays_sparse_stays_in_the_coordinator() {
     let script = "S = rand(rows = 9000, cols = 9000, sparsity = 1e-4, seed = 1)\nT = S > mean(S)\nwhile (FALSE) {}\n\
                   print(sum(T) > 0)";

@@ -71,6 +71,12 @@ impl Block {
             && nonzeros as f64 <= shape.cells() as f64 * Self::SPARSE_UP_TO
     }
 
+    /// Whether left-indexing turns a sparse block dense, so that further writes happen in place. One that is all zero
+    /// and takes dense values is being filled, and may be larger.
+    pub fn update_makes_dense(shape: Shape, is_being_filled: bool) -> bool {
+        shape.cells() <= if is_being_filled { 1 << 28 } else { 1 << 25 }
+    }
+
     pub fn shape(&self) -> Shape {
         self.shape
     }

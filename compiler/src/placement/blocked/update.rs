@@ -85,7 +85,7 @@ impl Dispatch<'_> {
         let mut targets = Vec::new();
         for output in &pipeline.outputs {
             targets.push(if let Output::Update { target, value } = *output {
-                Some(self.target(&inputs[target], || estimate::steps(pipeline, &described(&inputs))[value].density)?)
+                Some(self.target(pipeline, &inputs, target, value)?)
             } else {
                 None
             });
@@ -122,17 +122,24 @@ impl Dispatch<'_> {
         results.collect()
     }
 
-    /// A sparse target is cut as a dense one would be, once a value of `density` would make one of its blocks too large.
-    fn target(&mut self, input: &Input, density: impl FnOnce() -> f64) -> Result<Target, RunError> {
-        let Operand::View(View { source, window, .. }) = input else { unreachable!("an update's target is a view") };
+    /// A sparse target is cut as a dense one would be, once the update would make one of its blocks too large.
+    fn target(
+        &mut self,
+        pipeline: &Pipeline,
+        inputs: &[Input],
+        target: usize,
+        value: usize,
+    ) -> Result<Target, RunError> {
+        let Operand::View(View { source, window, .. }) = &inputs[target] else {
+            unreachable!("an update's target is a view")
+        };
         let (matrix, window) = (Arc::clone(source), *window);
         let dense = Estimate { density: 1.0, ..matrix.size() };
         let outgrows = !self.fits_block(dense) && self.choice.side.is_none() && {
-            let density = density();
+            let operands = described(inputs);
+            let density = estimate::steps(pipeline, &operands)[value].density;
             matrix.grid.touching(window).any(|(block, part)| {
-                let old = matrix.pieces[block].size;
-                let new = Estimate::holding(old.shape, old.stored_cells() + density * area(part.shape))
-                    .stored_in(old.precision);
+                let new = estimate::updated(matrix.pieces[block].size, density * area(part.shape), &operands);
                 new.bytes() > MOST_GROWN_BLOCKS * self.placer.block_bytes()
             })
         };

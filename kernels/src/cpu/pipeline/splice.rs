@@ -4,11 +4,6 @@ use crate::cpu::room;
 use crate::pipeline::{OperandId, Output, StepId};
 use crate::{Block, Csr, KernelError, Operand, Pipeline, Storage, View};
 
-/// A sparse target up to this size becomes dense, so that further writes happen in place.
-const SPARSE_DENSIFIED_UP_TO: usize = 1 << 25;
-/// The same for an all-zero target, which scripts make in order to fill it.
-const ZERO_DENSIFIED_UP_TO: usize = 1 << 28;
-
 #[derive(Clone, Copy)]
 pub(super) struct SparseUpdate {
     output: usize,
@@ -22,12 +17,9 @@ pub(super) fn find_sparse_update(pipeline: &Pipeline, operands: &[Operand<Block>
         let block = operands[target].source()?;
         let has_sparse_input =
             || operands.iter().any(|operand| matches!(operand.source().map(Block::storage), Some(Storage::Sparse(_))));
-        let limit = match block.storage() {
-            Storage::Dense(_) | Storage::Single(_) => usize::MAX,
-            Storage::Zero if !has_sparse_input() => ZERO_DENSIFIED_UP_TO,
-            _ => SPARSE_DENSIFIED_UP_TO,
-        };
-        (block.shape().cells() > limit).then_some(SparseUpdate { output, value, target })
+        let is_being_filled = || matches!(block.storage(), Storage::Zero) && !has_sparse_input();
+        let stays_sparse = !block.is_dense() && !Block::update_makes_dense(block.shape(), is_being_filled());
+        stays_sparse.then_some(SparseUpdate { output, value, target })
     })
 }
 
