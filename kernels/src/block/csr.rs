@@ -223,8 +223,9 @@ impl CsrBuilder {
     fn take_rows_of(&mut self, parts: &mut [CsrBuilder], rows: usize) {
         let total = |length: fn(&Self) -> usize| parts.iter().map(length).sum::<usize>();
         if self.row_ends.is_empty() && !parts.is_empty() {
-            let likely =
-                total(|part| part.values.len()) as f64 * rows as f64 / total(|part| part.row_ends.len()) as f64;
+            // The first rows may be far fuller than the rest.
+            let growth = (rows as f64 / total(|part| part.row_ends.len()) as f64).min(32.0);
+            let likely = total(|part| part.values.len()) as f64 * growth;
             // Asking at once finds a freed buffer of the size. If the guess is refused, the lists grow as they fill.
             _ = (self.columns.try_reserve_exact(likely as usize), self.values.try_reserve_exact(likely as usize));
             self.row_ends.reserve_exact(rows + 1);

@@ -71,14 +71,29 @@ pub(super) fn sort(entries: &mut [Entry]) {
 }
 
 /// `entry` of each number below `count`, sorted stably by key: a parallel radix sort from the most significant digit
-/// in which the keys differ. Each entry is asked for several times, so that the result is the only list.
+/// in which the keys differ. Each entry is asked for several times, so that at most two lists exist at once.
 pub(super) fn sorted(count: usize, entry: impl Fn(usize) -> Entry + Sync) -> Vec<Entry> {
+    let (mut list, buckets) = distributed(count, entry);
+    sort_buckets(&mut list, buckets);
+    list
+}
+
+fn sort_buckets(list: &mut [Entry], lengths: Vec<usize>) {
+    split_into(list, lengths.into_iter())
+        .into_par_iter()
+        .for_each_init(Vec::new, |scratch, bucket| sort_with(bucket, scratch));
+}
+
+/// The entries bucket by bucket, and the lengths of the buckets that are still to be sorted.
+fn distributed(count: usize, entry: impl Fn(usize) -> Entry + Sync) -> (Vec<Entry>, Vec<usize>) {
     let length = count.div_ceil(2 * rayon::current_num_threads()).max(CHUNK);
     let parts =
         || (0..count).into_par_iter().step_by(length).map(|first| (first..count.min(first + length)).map(&entry));
     let is_sorted = (1..count).into_par_iter().with_min_len(CHUNK).all(|at| entry(at - 1).key <= entry(at).key);
     let digit = if is_sorted { None } else { Digit::new(count, parts().map(bounds).reduce(|| NO_BOUNDS, widest)) };
-    let Some(digit) = digit else { return (0..count).into_par_iter().with_min_len(CHUNK).map(&entry).collect() };
+    let Some(digit) = digit else {
+        return ((0..count).into_par_iter().with_min_len(CHUNK).map(&entry).collect(), Vec::new());
+    };
 
     let counts: Vec<Vec<usize>> = parts().map(|part| digit.count(part)).collect();
     let of_bucket = |bucket: usize| counts.iter().map(move |counts| counts[bucket]);
@@ -90,9 +105,7 @@ pub(super) fn sorted(count: usize, entry: impl Fn(usize) -> Entry + Sync) -> Vec
     parts().zip(slots).for_each(|(part, mut slots)| {
         part.for_each(|entry| *slots[digit.of(entry)].next().expect("the entry was counted") = entry);
     });
-    let buckets = split_into(&mut list, (0..digit.buckets).map(|bucket| of_bucket(bucket).sum()));
-    buckets.into_par_iter().for_each_init(Vec::new, |scratch, bucket| sort_with(bucket, scratch));
-    list
+    (list, (0..digit.buckets).map(|bucket| of_bucket(bucket).sum()).collect())
 }
 
 /// `scratch` is reused from one bucket to the next, so that it stays in the cache.
@@ -101,8 +114,10 @@ fn sort_with(entries: &mut [Entry], scratch: &mut Vec<Entry>) {
         return entries.sort_by_key(|entry| entry.key);
     }
     if entries.len() > CHUNK {
-        let list = sorted(entries.len(), |at| entries[at]);
-        return entries.copy_from_slice(&list);
+        let (list, buckets) = distributed(entries.len(), |at| entries[at]);
+        entries.copy_from_slice(&list);
+        drop(list);
+        return sort_buckets(entries, buckets);
     }
     let Some(digit) = Digit::new(entries.len(), bounds(entries.iter().copied())) else { return };
     let offsets = digit.distribute(entries, scratch);

@@ -20,7 +20,7 @@ fn rank(value: f64) -> u64 {
 /// Sorts by the first column, and then each run of ties by the next.
 pub(super) fn order_rows(keys: &Operand<Block>, descending: bool) -> Result<Block, KernelError> {
     let (keys, Shape { rows, cols }) = (keys.as_ref(), keys.shape());
-    room::check_dense(Shape::new(rows, 3))?;
+    room::check_dense(Shape::new(rows, 4))?;
     let flip = if descending { u64::MAX } else { 0 };
     let entry = |row: usize, col| Entry { key: rank(keys.get(row, col)) ^ flip, value: row as i64 as f64 };
     let mut list =

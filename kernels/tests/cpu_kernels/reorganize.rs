@@ -162,7 +162,7 @@ fn scatter_aggregates_each_cell() {
         let expected = naive_scatter(aggregate, shape, &triples);
         result(&Kernel::Scatter { aggregate, shape }, &triples).assert_is(&expected);
     });
-    let (inputs, list, aggregate) = (&mut Inputs::new(1), Shape::new(80_000, 1), Aggregate::Sum);
+    let (inputs, list, aggregate) = (&mut Inputs::new(1), Shape::new(400_000, 1), Aggregate::Sum);
     for shape in [Shape::new(5, 3), Shape::new(700, 600), Shape::new(1, 100_000)] {
         let values = inputs.reals(list.rows, 1).operand();
         let triples = [indexes(inputs, list, shape.rows), indexes(inputs, list, shape.cols), values];
@@ -207,7 +207,7 @@ fn sorts_are_stable_with_nan_last() {
         let shape = inputs.shape();
         check_sorts(&inputs.any(shape), inputs.below(2) == 0);
     });
-    let (inputs, shape) = (&mut Inputs::new(1), Shape::new(70_000, 2));
+    let (inputs, shape) = (&mut Inputs::new(1), Shape::new(200_000, 2));
     let cell = |_, col| if col == 0 { inputs.below(9).min(2) as f64 } else { (inputs.real() * 9.0).powi(21).round() };
     let tall = Plain::from_fn(shape, cell).operand();
     check_sorts(&tall, true);

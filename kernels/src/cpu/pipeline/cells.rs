@@ -180,6 +180,12 @@ pub(super) fn binary(op: BinaryOp, out: &mut [f64], shape: Shape, [x, y]: [Strid
         (BinaryOp::Power, Some([0.5])) => {
             Runs::new(out, shape, [x]).run(|x| if x == f64::NEG_INFINITY { f64::INFINITY } else { (x + 0.0).sqrt() });
         }
+        (BinaryOp::Power, _) if y.cols() == 1 && y.rows() > 1 && shape.cols > 1 => {
+            for (row, out) in out.chunks_exact_mut(shape.cols).enumerate() {
+                let rows = [x, y].map(|cells| cells.row(row % cells.rows()));
+                binary(op, out, Shape::new(1, shape.cols), rows.map(|row| Strided::new(row, 1, row.len(), row.len())));
+            }
+        }
         _ => op.specialize(Runs::new(out, shape, [x, y])),
     }
 }

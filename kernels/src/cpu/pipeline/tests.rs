@@ -202,6 +202,23 @@ fn an_unshared_target_is_updated_in_place_though_it_is_read_with_a_shift() {
 }
 
 #[test]
+fn sparse_values_are_overwritten_only_if_nothing_else_holds_them() {
+    let sparse =
+        || table(Shape::new(3000, 500), |i, j| if (i + j) % 50 == 0 { i as f64 + 1.0 } else { 0.0 }).compacted();
+    let square = |x: Block| {
+        let steps = [Step::Load(0), Step::Binary(BinaryOp::Multiply, 0, 0)].into_iter().collect();
+        let pipeline = Pipeline { steps, outputs: [Output::Cells(1)].into_iter().collect() };
+        cpu::run(&pipeline.into(), vec![x.into()]).unwrap().remove(0)
+    };
+    let (kept, given) = (sparse().unwrap(), sparse().unwrap());
+    let address = given.to_csr().values().as_ptr();
+    let (copied, overwritten) = (square(kept.clone()), square(given));
+    assert_eq!(overwritten.to_csr().values().as_ptr(), address);
+    assert_eq!(overwritten.to_csr().values(), copied.to_csr().values());
+    assert_eq!((kept.get(2999, 1), copied.get(2999, 1)), (3000.0, 9e6));
+}
+
+#[test]
 fn chunks_join_to_the_same_bits_on_any_number_of_threads() {
     let x = table(Shape::new(30_000, 20), |i, j| 1.0 / (1 + i + j) as f64);
     let outputs = vec![
