@@ -33,7 +33,7 @@ pub(crate) fn doctor(options: &DoctorOptions) -> Result {
         let count = compile_every_kind(architecture).map_err(Failure::other)?;
         show(format!("sm_{architecture}: {count} kinds of kernel compile\n"))?;
     }
-    if options.test { test(&options.machine.open_gpu()?, options.seed) } else { Ok(()) }
+    if options.test { test(&options.machine.open_gpu(true)?, options.seed) } else { Ok(()) }
 }
 
 fn describe_machine() -> Result {

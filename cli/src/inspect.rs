@@ -51,13 +51,14 @@ pub(crate) fn plan(options: &RunOptions, format: ExplainFormat) -> Result<String
         Some(address) => {
             let workers = client::workers_of(&address, &options.credentials)?;
             let gpu = !workers.is_empty() && workers.iter().all(|worker| worker.device.starts_with("cuda"));
-            (workers.len(), gpu, workers.iter().map(|worker| worker.memory_limit as usize).min())
+            (workers.len(), Some(gpu), workers.iter().map(|worker| worker.memory_limit as usize).min())
         }
-        None => (options.workers.unwrap_or(0), options.machine.plans_for_gpu(), None),
+        None => (options.workers.unwrap_or(0), options.workers.map(|_| options.machine.plans_for_gpu()), None),
     };
     let memory = memory.unwrap_or_else(|| options.machine.memory_each(options.workers));
     on_deep_stack(|| {
         let program = script.compile(Arc::new(options.script.libraries.disk()))?;
+        let gpu = gpu.unwrap_or_else(|| options.machine.suited_to(&program, &execution_options).plans_for_gpu());
         let mut executor = DryExecutor::new(&execution_options, workers, gpu, memory);
         if execution_options.optimize == Optimize::Global {
             executor = executor.optimized(&program, Arc::new(ProcessPaths));

@@ -36,7 +36,10 @@ fn run_here(options: &RunOptions) -> Result {
     let private_fleet = options.workers.map(|count| PrivateFleet::start(count, machine)).transpose()?;
     let fleet = match &private_fleet {
         Some(private) => private.fleet.clone(),
-        None => Fleet::embedded(machine.open_device()?, machine.limit_memory(None)),
+        None => {
+            let machine = pool.install(|| machine.suited_to(&program, &execution_options));
+            Fleet::embedded(machine.open_device(source.stats)?, machine.limit_memory(None))
+        }
     };
     let execution = Execution {
         pool: &pool,

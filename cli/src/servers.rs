@@ -96,7 +96,7 @@ pub(crate) fn worker(options: &WorkerOptions) -> Result {
     log_to_stderr(if options.private { Level::ERROR } else { options.log.level });
     let threads = rayon::ThreadPoolBuilder::new().num_threads(threads_or_cores(options.machine.threads));
     threads.build_global().context("cannot start threads")?;
-    let device = options.machine.open_device()?;
+    let device = options.machine.open_device(true)?;
     serve(async |mut signals| {
         let leave = Notify::new();
         let stop = async {

@@ -8,7 +8,10 @@ use std::sync::Arc;
 use std::thread;
 
 use clap::Args;
-use matloom_kernels::cuda::{CudaDevice, CudaOptions, gpu_count};
+use matloom_coordinator::files::ProcessPaths;
+use matloom_coordinator::fleet::{DryExecutor, Exec, ExecutionOptions};
+use matloom_coordinator::script::Program;
+use matloom_kernels::cuda::{CudaDevice, CudaLibrary, CudaOptions, gpu_count};
 use matloom_kernels::{CpuDevice, Device};
 use matloom_worker::{Memory, default_budget};
 
@@ -19,7 +22,7 @@ use crate::failure::{Context, Result};
 #[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Machine")]
 pub(crate) struct MachineOptions {
-    /// auto, cpu, cuda or cuda:N; auto takes a GPU if there is one
+    /// auto, cpu, cuda or cuda:N; auto takes a GPU if there is one, unless the run would end before it had started
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
     /// CPU threads [default: the cores]
@@ -61,19 +64,35 @@ impl MachineOptions {
         Memory::of_process(budget, self.spill_dir(), || ALLOCATOR.allocated())
     }
 
-    pub(crate) fn open_device(&self) -> Result<Arc<dyn Device>> {
+    /// The options for running `program` in this process: `auto` becomes `cpu` if a GPU would not repay its start.
+    pub(crate) fn suited_to(&self, program: &Program, options: &ExecutionOptions) -> Self {
+        let is_in_vain = || match options.exec {
+            Exec::Local => true,
+            Exec::Distributed => false,
+            Exec::Auto => DryExecutor::new(options, 0, true, self.memory_each(None)).is_brief(
+                program,
+                Arc::new(ProcessPaths),
+                threads_or_cores(self.threads),
+            ),
+        };
+        let takes_cpu = self.device == DeviceChoice::Auto && (!CudaLibrary::Driver.is_present() || is_in_vain());
+        Self { device: if takes_cpu { DeviceChoice::Cpu } else { self.device }, ..self.clone() }
+    }
+
+    /// `timed` asks for the time of each kernel among the device's counters.
+    pub(crate) fn open_device(&self, timed: bool) -> Result<Arc<dyn Device>> {
         let gpu = match self.device {
             DeviceChoice::Cpu => None,
-            DeviceChoice::Auto => self.open_gpu().ok(),
-            DeviceChoice::Cuda(_) => Some(self.open_gpu()?),
+            DeviceChoice::Auto => self.open_gpu(timed).ok(),
+            DeviceChoice::Cuda(_) => Some(self.open_gpu(timed)?),
         };
         Ok(gpu.map_or(Arc::new(CpuDevice), |gpu| Arc::new(gpu)))
     }
 
     /// The GPU that `--device` names, or else the first.
-    pub(crate) fn open_gpu(&self) -> Result<CudaDevice> {
+    pub(crate) fn open_gpu(&self, timed: bool) -> Result<CudaDevice> {
         let ordinal = if let DeviceChoice::Cuda(Some(ordinal)) = self.device { ordinal } else { 0 };
-        CudaDevice::open(&CudaOptions { ordinal, memory: self.device_memory, synchronous: self.gpu_sync })
+        CudaDevice::open(&CudaOptions { ordinal, memory: self.device_memory, synchronous: self.gpu_sync, timed })
             .context(format_args!("cannot use --device {}", self.device))
     }
 

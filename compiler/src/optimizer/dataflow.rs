@@ -17,6 +17,8 @@ use crate::{RemoteMatrix, Task};
 
 /// The iterations that a loop is taken to make if their number depends on data.
 const UNKNOWN_TRIPS: u64 = 20;
+/// What such a loop is taken to make at most.
+const MOST_UNKNOWN_TRIPS: u64 = 1000;
 /// The share of the runs that are taken to enter a branch whose condition depends on data.
 const BRANCH_SHARE: f64 = 0.5;
 
@@ -99,6 +101,8 @@ struct Scope {
     /// How often the tasks that are added now will run.
     runs: f64,
     later_runs: f64,
+    /// Whether it is, or lies in, a loop of unknown length.
+    is_guessed: bool,
     first_visit: usize,
     /// The first visit of the iteration that stands for all later ones.
     repeated_from: Option<usize>,
@@ -115,6 +119,7 @@ pub struct Dataflow {
     pub(super) loop_variables: Vec<(Port, Port)>,
     /// Whether the program has work that the graph lacks.
     pub(super) is_partial: bool,
+    most_seconds: f64,
     by_key: FxHashMap<TaskKey, usize>,
     /// The node of each visit.
     pub(super) visits: Vec<usize>,
@@ -130,6 +135,7 @@ impl Dataflow {
             lifetimes: Vec::new(),
             loop_variables: Vec::new(),
             is_partial: false,
+            most_seconds: 0.0,
             by_key: FxHashMap::default(),
             visits: Vec::new(),
             scopes: Vec::new(),
@@ -138,7 +144,7 @@ impl Dataflow {
 
     /// The next tasks are those of a loop's first iteration.
     pub fn enter_loop(&mut self, trips: Option<u64>) {
-        self.enter(1.0, trips.unwrap_or(UNKNOWN_TRIPS).saturating_sub(1) as f64);
+        self.enter(1.0, trips.unwrap_or(UNKNOWN_TRIPS).saturating_sub(1) as f64, trips.is_none());
     }
 
     /// The next tasks stand for each further iteration of the innermost loop.
@@ -149,7 +155,7 @@ impl Dataflow {
     }
 
     pub fn enter_branch(&mut self) {
-        self.enter(BRANCH_SHARE, 0.0);
+        self.enter(BRANCH_SHARE, 0.0, false);
     }
 
     /// Closes the innermost loop or branch.
@@ -172,6 +178,11 @@ impl Dataflow {
     /// Notes that some work has been left out, because its sizes are not known.
     pub fn leave_out(&mut self) {
         self.is_partial = true;
+    }
+
+    /// A generous estimate of the kernels' time on one core, if all their sizes are known.
+    pub fn most_seconds(&self) -> Option<f64> {
+        (!self.is_partial).then_some(self.most_seconds)
     }
 
     /// A matrix from outside any kernel.
@@ -221,11 +232,15 @@ impl Dataflow {
         self.scopes.last().map_or(1.0, |scope| scope.runs)
     }
 
-    fn enter(&mut self, first: f64, later: f64) {
+    fn is_guessed(&self) -> bool {
+        self.scopes.last().is_some_and(|scope| scope.is_guessed)
+    }
+
+    fn enter(&mut self, first: f64, later: f64, is_guessed: bool) {
         // Nested loops of the largest length must not make a cost infinite.
         let [runs, later_runs] = [first, later].map(|times| (times * self.runs()).min(u64::MAX as f64));
-        let first_visit = self.visits.len();
-        self.scopes.push(Scope { runs, later_runs, first_visit, repeated_from: None, carried: Vec::new() });
+        let (first_visit, is_guessed) = (self.visits.len(), is_guessed || self.is_guessed());
+        self.scopes.push(Scope { runs, later_runs, is_guessed, first_visit, repeated_from: None, carried: Vec::new() });
     }
 
     fn visit(
@@ -246,6 +261,8 @@ impl Dataflow {
         });
         let results = results.collect();
         let seconds = runs * seconds;
+        self.most_seconds +=
+            seconds * if self.is_guessed() { (MOST_UNKNOWN_TRIPS / UNKNOWN_TRIPS) as f64 } else { 1.0 };
         if let Some(node) = self.nodes.get_mut(index) {
             node.runs += runs;
             node.seconds += seconds;

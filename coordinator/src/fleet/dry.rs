@@ -113,6 +113,11 @@ impl DryExecutor {
         Self { report: Some(survey::optimize(program, &self.placer, paths)), ..self }
     }
 
+    /// Whether `threads` of the CPU are likely to finish `program` before a GPU has started.
+    pub fn is_brief(&self, program: &Program, paths: Arc<dyn PathPolicy>, threads: usize) -> bool {
+        survey::is_brief(program, &self.placer, paths, threads)
+    }
+
     pub fn plan_options(&self) -> PlanOptions {
         self.placer.plan_options()
     }

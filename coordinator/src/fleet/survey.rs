@@ -18,6 +18,9 @@ use crate::files::{DryFiles, PathPolicy, Undescribed};
 use crate::lock;
 use crate::script::{Event, Placeholder, Program};
 
+/// For the driver, a context and cuBLAS, as measured on an H100.
+const GPU_START_SECONDS: f64 = 0.5;
+
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(super) struct Report {
     #[serde(flatten)]
@@ -29,6 +32,20 @@ pub(super) struct Report {
 /// Plans `program`, and has `placer` follow the plan.
 pub(super) fn optimize(program: &Program, placer: &Placer, paths: Arc<dyn PathPolicy>) -> Report {
     let started = Instant::now();
+    let (choices, summary) = walk(program, placer, paths).state().graph.optimize();
+    placer.follow(choices);
+    Report { summary, milliseconds: 1e3 * started.elapsed().as_secs_f64() }
+}
+
+/// Whether `threads` of the CPU are likely to finish `program` before a GPU has started.
+pub(super) fn is_brief(program: &Program, placer: &Placer, paths: Arc<dyn PathPolicy>, threads: usize) -> bool {
+    // Cores share the memory's bandwidth: sixteen are about eight times as fast as one.
+    let speedup = (threads as f64).powf(0.75);
+    let seconds = walk(program, placer, paths).state().graph.most_seconds();
+    seconds.is_some_and(|seconds| seconds / speedup < GPU_START_SECONDS)
+}
+
+fn walk(program: &Program, placer: &Placer, paths: Arc<dyn PathPolicy>) -> Arc<Survey> {
     let survey = Arc::new(Survey(Mutex::new(State {
         graph: Dataflow::new(placer.setting()),
         inputs: Vec::new(),
@@ -37,9 +54,7 @@ pub(super) fn optimize(program: &Program, placer: &Placer, paths: Arc<dyn PathPo
     let files = DryFiles::new(paths, Undescribed::Unknown);
     // The run reports the same errors when it meets them, after the output that comes before.
     drop(program.walk_dry(survey.clone(), placer.plan_options(), &files, &mut |event| survey.observe(event)));
-    let (choices, summary) = survey.state().graph.optimize();
-    placer.follow(choices);
-    Report { summary, milliseconds: 1e3 * started.elapsed().as_secs_f64() }
+    survey
 }
 
 struct Survey(Mutex<State>);

@@ -108,6 +108,7 @@ impl Totals {
 
 #[derive(Debug, Default)]
 pub(super) struct Counters {
+    timed: bool,
     totals: Totals,
     /// Work that has been started, with the events before and after it, oldest first.
     running: VecDeque<(Activity, Event, Event)>,
@@ -115,8 +116,12 @@ pub(super) struct Counters {
 }
 
 impl Counters {
-    /// The host waits once it is this many launches ahead of the GPU.
+    /// The host waits once it is this many timed launches ahead of the GPU.
     const MOST_RUNNING: usize = 512;
+
+    pub(super) fn new(timed: bool) -> Self {
+        Self { timed, ..Self::default() }
+    }
 
     pub(super) fn add(&mut self, activity: Activity, bytes: usize, time: Duration) {
         self.totals.add(activity, bytes, time);
@@ -131,10 +136,12 @@ impl Counters {
         start: impl FnOnce() -> Result<(), KernelError>,
     ) -> Result<(), KernelError> {
         self.settle_until(Self::MOST_RUNNING)?;
-        let before = self.mark(stream)?;
+        let before = self.timed.then(|| self.mark(stream)).transpose()?;
         start()?;
-        let after = self.mark(stream)?;
-        self.running.push_back((activity, before, after));
+        if let Some(before) = before {
+            let after = self.mark(stream)?;
+            self.running.push_back((activity, before, after));
+        }
         self.add(activity, bytes, Duration::ZERO);
         Ok(())
     }

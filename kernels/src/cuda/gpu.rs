@@ -30,7 +30,7 @@ impl Gpu {
     pub(super) fn open(context: &Arc<Context>, options: &CudaOptions) -> Result<Self, KernelError> {
         // The rest is for the libraries' workspaces, loaded code, and the gaps between allocations.
         let budget = options.memory.unwrap_or(context.free_memory()? / 10 * 9);
-        let (mut memory, mut modules) = (Memory::new(context, budget)?, Modules::new(context)?);
+        let (mut memory, mut modules) = (Memory::new(context, budget, options.timed)?, Modules::new(context)?);
         // An NVRTC that does not know this GPU, or is too new for its driver, fails here rather than within a script.
         modules.function(&Source::Moves, c"mirror", &mut memory.counters)?;
         let (resident_threads, synchronous) = (context.resident_threads()?, options.synchronous);

@@ -48,6 +48,8 @@ pub struct CudaOptions {
     pub memory: Option<usize>,
     /// Waits after each kernel, so that a fault is reported by the kernel that caused it.
     pub synchronous: bool,
+    /// Times each kernel for [`Device::counters`], at the price of three more calls to the driver.
+    pub timed: bool,
 }
 
 /// Why the GPU gave no result.

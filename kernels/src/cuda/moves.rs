@@ -59,7 +59,7 @@ pub(super) fn gather_rows(gpu: &mut Gpu, from: &Value, indexes: &Value) -> Outco
     let (out, fault) = (Dense::unwritten(Shape::new(indexes.len(), from.shape.cols)), Array::<f64>::zeros(1));
     let arguments: [&dyn Argument; _] =
         [&from, &from.shape.rows, &indexes, &out.shape, &WriteTo(&out.array, 0), &WriteTo(&fault, 0)];
-    gpu.launch(Family::Move, (&Source::Moves, c"gather_rows"), out.shape.cells(), &arguments)?;
+    gpu.launch(Family::Move, (&Source::Moves, c"gather_rows"), out.shape.cells().max(indexes.len()), &arguments)?;
     // The CPU names the index.
     if gpu.memory.fetch_one(&fault, 0)? == 0.0 { Ok(out) } else { Err(Refusal::NoKernel) }
 }

@@ -7,11 +7,11 @@ use super::Outcome;
 use super::counters::Family;
 use super::expression::Expression;
 use super::gpu::{Argument, BLOCK, Encoder, Gpu, WriteTo, lanes_for};
-use super::matrix::Dense;
+use super::matrix::{Dense, Value};
 use super::memory::Array;
 use super::source::{Accumulator, Source};
 use super::sparse::Sparse;
-use crate::Shape;
+use crate::{Shape, UnaryOp};
 
 /// A thread with fewer cells than this costs more in joining than it saves.
 const CELLS_PER_THREAD: usize = 16;
@@ -68,6 +68,12 @@ pub(super) fn all(gpu: &mut Gpu, with: Accumulator, cells: &Expression, shape: S
     let source = Source::ReduceAll(with, cells.formula());
     launch(gpu, (&source, c"reduce_all"), results.parts * BLOCK, &[cells, &shape, &results])?;
     results.finish(gpu, with, Shape::SCALAR)
+}
+
+/// Waits for the GPU.
+pub(super) fn count_zeros(gpu: &mut Gpu, value: &Value) -> Outcome<usize> {
+    let count = all(gpu, Accumulator::Sum, &Expression::unary(UnaryOp::Not, value), value.shape())?;
+    Ok(gpu.memory.fetch_one(&count.array, 0)? as usize)
 }
 
 pub(super) fn rows(gpu: &mut Gpu, with: Accumulator, cells: &Expression, shape: Shape) -> Outcome<Dense> {

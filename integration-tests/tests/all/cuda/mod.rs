@@ -124,6 +124,43 @@ fn a_sparse_operand_is_never_made_dense() {
 }
 
 #[test]
+fn entries_that_become_zero_leave_a_sparse_matrix() {
+    // With its zeros, M would fill up within two squarings, and be multiplied as a dense matrix.
+    let script = r#"
+        M = rand(rows=1500, cols=1500, sparsity=0.003, min=0, max=0.01, seed=1) + diag(matrix(1, 1500, 1))
+        for (i in 1:5) {
+          M = M %*% M
+          M = M * (M > 0.9)
+        }
+        print(sum(M != 0))
+    "#;
+    let statistics = agrees_with_cpu(script, |matloom| matloom);
+    assert!(!statistics.contains("on the GPU: product") && !statistics.contains("conversion"), "{statistics}");
+}
+
+#[test]
+fn an_index_out_of_range_is_named_as_on_the_cpu() {
+    let scratch = with_script("print(sum(table(seq(3, -1), seq(1, 5), 4, 4)))");
+    let error = scratch.matloom("run script.dml --device cpu").run().stderr;
+    scratch.matloom(ON_THE_GPU).on_standin().run().failed(1, error.lines().next().expect("the script fails"));
+}
+
+#[test]
+fn auto_starts_the_gpu_only_for_a_script_that_may_repay_it() {
+    let takes_gpu = |script: &str, options: &str| {
+        let scratch = with_script(&format!("X = rand(rows=3000, cols=300, seed=1)\nn = sum(X) * 0\n{script}"));
+        let outcome = scratch.matloom("run script.dml --stats --threads 1").words(options).on_standin().run();
+        assert!(outcome.status.success(), "{}", outcome.stderr);
+        outcome.stderr.contains("(cuda:0")
+    };
+    assert!(!takes_gpu("print(sum(X ^ 2))", ""));
+    assert!(takes_gpu("print(sum(X ^ 2))", "--exec distributed"));
+    assert!(takes_gpu("print(sum(X ^ 2))", "--device cuda"));
+    assert!(takes_gpu("while (n > 0) {\nX = exp(X)\nn = sum(X)\n}\nprint(n)", ""));
+    assert!(takes_gpu("print(sum(rand(rows=n + 2, cols=2)))", ""));
+}
+
+#[test]
 fn a_few_long_sparse_rows_are_shared_out() {
     let script = r#"
         X = rand(rows=60000, cols=3, sparsity=0.05, seed=1)

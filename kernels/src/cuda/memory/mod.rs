@@ -47,10 +47,10 @@ impl Memory {
     /// More spares than a loop's body is likely to use only lengthen the search.
     const MOST_SPARES: usize = 64;
 
-    pub(super) fn new(context: &Arc<Context>, budget: usize) -> Result<Self, KernelError> {
+    pub(super) fn new(context: &Arc<Context>, budget: usize, timed: bool) -> Result<Self, KernelError> {
         context.keep_pooled(budget)?;
         let (transfers, pool) = (Transfers::new(Stream::new(context)?)?, Pool::new(Stream::new(context)?));
-        Ok(Self { counters: Counters::default(), transfers, pool, tenants: Vec::new(), budget, held: 0, clock: 0 })
+        Ok(Self { counters: Counters::new(timed), transfers, pool, tenants: Vec::new(), budget, held: 0, clock: 0 })
     }
 
     /// The stream of every kernel.

@@ -23,7 +23,10 @@ pub(super) fn run(gpu: &mut Gpu, pipeline: &Pipeline, operands: &[Operand<Matrix
     let compute = |output: &Output| {
         let precision = pipeline.precision_of(*output, operands, Matrix::stored_precision);
         let value = match *output {
-            Output::Cells(x) => steps.value(x)?,
+            Output::Cells(x) => match steps.value(x)? {
+                Value::Sparse(sparse) => Value::Sparse(sparse.pruned(steps.gpu)?),
+                value => value,
+            },
             Output::Total(aggregate, x) => Value::Dense(steps.reduce_all(aggregate, x)?),
             Output::Columns(aggregate, x) => Value::Dense(steps.reduce_columns(aggregate, x)?),
             Output::CrossProduct { left, right } if left == right => {

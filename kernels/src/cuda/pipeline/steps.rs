@@ -8,7 +8,7 @@ use crate::cuda::counters::Family;
 use crate::cuda::expression::{Expression, Input};
 use crate::cuda::gpu::Gpu;
 use crate::cuda::matrix::{Cell, Dense, Matrix, Value};
-use crate::cuda::source::{Accumulator, Term};
+use crate::cuda::source::Term;
 use crate::cuda::sparse::Sparse;
 use crate::cuda::{Outcome, product, reduce};
 use crate::pipeline::{Step, StepId};
@@ -103,9 +103,8 @@ impl<'a> Steps<'a> {
 
     /// Scaling rows or columns keeps a matrix sparse, unless some `0 / 0` makes NaN.
     fn has_no_zero(&mut self, id: StepId) -> Outcome<bool> {
-        let zeros = Expression::unary(UnaryOp::Not, &self.value(id)?);
-        let count = reduce::all(self.gpu, Accumulator::Sum, &zeros, self.shapes[id])?;
-        Ok(self.gpu.memory.fetch_one(&count.array, 0)? == 0.0)
+        let value = self.value(id)?;
+        Ok(reduce::count_zeros(self.gpu, &value)? == 0)
     }
 
     /// The step's cells, computed and kept.

@@ -70,8 +70,7 @@ impl EntryList {
 
     /// In order.
     pub(super) fn of_window(gpu: &mut Gpu, matrix: &Sparse, from: Window) -> Outcome<Self> {
-        let first = gpu.memory.fetch_one(&matrix.positions.offsets, from.row)?;
-        let count = gpu.memory.fetch_one(&matrix.positions.offsets, from.rows().end)? - first;
+        let (first, count) = matrix.positions.entries_beside(gpu, from)?;
         let list = Self::with_room(from.shape, if from.shape.is_empty() { 0 } else { count });
         let placement = Placement { from, corner: (0, 0), within: from.shape, hole: Window::default() };
         launch(gpu, c"list_entries", list.keys.len(), &[matrix, &first, &count, &placement, &list])?;

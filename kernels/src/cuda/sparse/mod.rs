@@ -14,11 +14,14 @@ pub(super) use scatter::scatter;
 
 use super::counters::Family;
 use super::gpu::{Argument, Encoder, Gpu, WriteTo};
-use super::matrix::{Dense, Target};
+use super::matrix::{Dense, Target, Value};
 use super::memory::{Array, Memory};
 use super::source::Source;
-use super::{Outcome, sort};
+use super::{Outcome, reduce, sort};
 use crate::{Block, Csr, KernelError, Pattern, Shape, Window};
+
+/// Up to this many offsets are copied to the host at the first slice, so that later ones need not wait for the GPU.
+const MOST_FETCHED_OFFSETS: usize = 1 << 17;
 
 #[derive(Clone, Debug)]
 pub(super) struct Sparse {
@@ -57,6 +60,15 @@ impl Positions {
             &[keys, &keys.len(), &shape.rows, &keys_per_row, &WriteTo(&offsets, 0)],
         )?;
         Ok(Self::new(shape, offsets, columns))
+    }
+
+    /// The first entry in the window's rows, and how many they hold.
+    fn entries_beside(&self, gpu: &mut Gpu, window: Window) -> Outcome<(usize, usize)> {
+        if self.offsets.len() <= MOST_FETCHED_OFFSETS {
+            gpu.memory.fetch(&self.offsets)?;
+        }
+        let first = gpu.memory.fetch_one(&self.offsets, window.row)?;
+        Ok((first, gpu.memory.fetch_one(&self.offsets, window.rows().end)? - first))
     }
 
     fn transpose(&self, gpu: &mut Gpu) -> Outcome<&(Arc<Positions>, Array<usize>)> {
@@ -156,7 +168,24 @@ impl Sparse {
         if window == Window::whole(self.shape()) {
             return Ok(self.clone());
         }
-        EntryList::of_window(gpu, self, window)?.into_sparse(gpu)
+        if window.shape.cols < self.shape().cols {
+            return EntryList::of_window(gpu, self, window)?.into_sparse(gpu);
+        }
+        let (rows, (_, count)) = (window.shape.rows, self.positions.entries_beside(gpu, window)?);
+        let (offsets, columns, values) = (Array::unwritten(rows + 1), Array::unwritten(count), Array::unwritten(count));
+        let arguments: [&dyn Argument; _] =
+            [self, &window.row, &rows, &count, &WriteTo(&offsets, 0), &WriteTo(&columns, 0), &WriteTo(&values, 0)];
+        launch(gpu, c"copy_rows", count.max(rows + 1), &arguments)?;
+        Ok(Self { positions: Arc::new(Positions::new(window.shape, offsets, columns)), values })
+    }
+
+    /// As on the CPU, the positions are kept unless most of the values are zero.
+    pub(super) fn pruned(self, gpu: &mut Gpu) -> Outcome<Self> {
+        let values = Value::Dense(Dense::packed(self.values.clone(), Shape::new(self.entries(), 1)));
+        if self.entries() == 0 || 2 * reduce::count_zeros(gpu, &values)? <= self.entries() {
+            return Ok(self);
+        }
+        EntryList::of_parts(gpu, self.shape(), &[(Value::Sparse(self), (0, 0))], Window::default())?.into_sparse(gpu)
     }
 
     pub(super) fn to_dense(&self, gpu: &mut Gpu) -> Outcome<Dense> {

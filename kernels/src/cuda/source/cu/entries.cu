@@ -23,8 +23,19 @@ DEVICE size key_of(const Placement& placement, size row, size col) {
 KERNEL list_entries(Sparse matrix, size first, size count, Placement placement, Entries out) {
     FOR_EACH(index, count) {
         Place place = place_of(matrix.positions, first + index);
-        out.keys[index] = key_of(placement, place.row, place.col);
-        out.values[index] = matrix.values[place.entry];
+        double value = matrix.values[place.entry];
+        out.keys[index] = value != 0.0 ? key_of(placement, place.row, place.col) : placement.dropped;
+        out.values[index] = value;
+    }
+}
+
+// The whole rows from `row` on, which hold `count` entries.
+KERNEL copy_rows(Sparse matrix, size row, size rows, size count, size* offsets, unsigned* columns, double* values) {
+    size first = matrix.positions.offsets[row];
+    FOR_EACH(index, rows + 1) offsets[index] = matrix.positions.offsets[row + index] - first;
+    FOR_EACH(index, count) {
+        columns[index] = matrix.positions.columns[first + index];
+        values[index] = matrix.values[first + index];
     }
 }
 

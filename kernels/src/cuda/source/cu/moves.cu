@@ -32,10 +32,13 @@ KERNEL mirror_single(float* cells, size side) { copy_upper_triangle(cells, side)
 
 // `indexes` count from 1. One that is not among the `rows` sets `fault`.
 KERNEL gather_rows(Dense from, size rows, const double* indexes, Shape shape, double* out, double* fault) {
+    auto is_valid = [&](double index) { return index >= 1.0 && index < (double)(rows + 1); };
+    FOR_EACH(row, shape.rows) {
+        if (!is_valid(indexes[row])) *fault = 1.0;
+    }
     auto pick = [&](Place place) {
         double index = indexes[place.row];
-        if (index >= 1.0 && index < (double)(rows + 1)) return at(from, (size)index - 1, place.col);
-        return *fault = 1.0;
+        return is_valid(index) ? at(from, (size)index - 1, place.col) : 0.0;
     };
     visit_cells(shape, pick, [&](Place place, double value) { out[place.row * shape.cols + place.col] = value; });
 }
