@@ -20,6 +20,8 @@ const MAX_PART_ROWS: usize = 2048;
 /// Parts are cut at multiples of this many bytes of cells, which every tile's height and width divide.
 const PART_UNIT_BYTES: usize = 192;
 const MIN_PART_WORK: usize = 1 << 20;
+/// The fewest multiply-adds that another thread takes from a part: they must repay a buffer of its own.
+const MIN_SHARED_WORK: usize = 1 << 26;
 
 /// The type of the cells, in which their products are also added up.
 pub(crate) trait Real: Copy + Default + AddAssign + Send + Sync {
@@ -116,7 +118,7 @@ fn mirror_upper_triangle<T: Copy>(c: &mut [T], side: usize) {
 
 struct SharedResult<T>(*mut T);
 
-// SAFETY: the parts that write through the pointer do not overlap.
+// SAFETY: the blocks that write through the pointer do not overlap.
 unsafe impl<T: Send> Sync for SharedResult<T> {}
 
 struct Part<'a, T> {
@@ -128,50 +130,86 @@ struct Part<'a, T> {
     symmetric: bool,
 }
 
+/// The rows and columns of a register tile.
+#[inline(always)]
+fn tile_shape<T: Real, S: Simd>() -> (usize, usize) {
+    (max_rows::<S>(best_vectors::<S>()), best_vectors::<S>() * T::lanes::<S>())
+}
+
 impl<T: Real> WithSimd for Part<'_, T> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let Self { c, a, b, rows, cols, symmetric } = self;
-        let (height, width) = (max_rows::<S>(best_vectors::<S>()), best_vectors::<S>() * T::lanes::<S>());
-        let rows = if symmetric { rows.start..rows.end.min(cols.end) } else { rows };
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        if self.symmetric {
+            self.rows.end = self.rows.end.min(self.cols.end);
+        }
+        let (Self { a, rows, cols, .. }, (height, width)) = (&self, tile_shape::<T, S>());
         if rows.is_empty() {
             return;
         }
-        let (mut a_buffer, mut b_buffer) = (Vec::new(), Vec::new());
+        let mut a_buffer = Vec::new();
         let packed_a = aligned(&mut a_buffer, rows.len().next_multiple_of(height) * DEPTH.min(a.cols));
-        let packed_b = aligned(&mut b_buffer, STRIPS_IN_BLOCK * width * DEPTH.min(a.cols));
-        let mut ahead = Lookahead::default();
+        let blocks = aligned_pieces(cols.len(), width, STRIPS_IN_BLOCK);
+        let blocks: Vec<_> = blocks.map(|block| cols.start + block.start..cols.start + block.end).collect();
+        let least_blocks = MIN_SHARED_WORK.div_ceil(packed_a.len() * STRIPS_IN_BLOCK * width);
+        let mut b_buffer = Vec::new();
         for inner in even_pieces(a.cols, DEPTH) {
-            let depth = inner.len();
             pack(packed_a, a.part(rows.clone(), inner.clone()).transposed(), height);
-            for block in aligned_pieces(cols.len(), width, STRIPS_IN_BLOCK) {
-                let block = cols.start + block.start..cols.start + block.end;
-                pack(packed_b, b.part(inner.clone(), block.clone()), width);
-                for (row, strip_a) in rows.clone().step_by(height).zip(packed_a.chunks_exact(height * depth)) {
-                    ahead.aim(strip_a.as_ptr_range().end, strip_a.len());
-                    for (col, strip_b) in block.clone().step_by(width).zip(packed_b.chunks_exact(width * depth)) {
-                        if symmetric && col + width <= row {
-                            continue;
-                        }
-                        let tile = Tile {
-                            rows: height.min(rows.end - row),
-                            cols: width.min(block.end - col),
-                            depth,
-                            a: strip_a.as_ptr(),
-                            a_row_stride: 1,
-                            a_col_stride: height,
-                            b: strip_b.as_ptr(),
-                            b_row_stride: width,
-                            c: c.0.wrapping_add(row * b.cols + col),
-                            c_row_stride: b.cols,
-                            write: Write::Add,
-                        };
-                        // SAFETY: the strips hold whole tiles, and the tile's cells of C belong to this part.
-                        unsafe { T::add_packed_tile(simd, &tile, &mut ahead) };
-                    }
+            let (part, packed_a) = (&self, &*packed_a);
+            let add = |buffer: &mut Vec<T>, cols: &Range<usize>| {
+                simd.vectorize(PackedBlock { part, packed_a, inner: inner.clone(), cols: cols.clone(), buffer });
+            };
+            if blocks.len() < 2 * least_blocks {
+                blocks.iter().for_each(|cols| add(&mut b_buffer, cols));
+            } else {
+                // Cores differ in speed, so a thread that has finished its own parts takes blocks of the others.
+                blocks.par_iter().with_min_len(least_blocks).for_each_init(Vec::new, add);
+            }
+        }
+    }
+}
+
+/// What some columns of a part gain from one stretch of the inner dimension.
+struct PackedBlock<'a, T> {
+    part: &'a Part<'a, T>,
+    packed_a: &'a [T],
+    inner: Range<usize>,
+    cols: Range<usize>,
+    buffer: &'a mut Vec<T>,
+}
+
+impl<T: Real> WithSimd for PackedBlock<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { part: Part { c, b, rows, symmetric, .. }, packed_a, inner, cols, buffer } = self;
+        let ((height, width), depth) = (tile_shape::<T, S>(), inner.len());
+        let packed_b = aligned(buffer, STRIPS_IN_BLOCK * width * depth);
+        pack(packed_b, b.part(inner, cols.clone()), width);
+        let mut ahead = Lookahead::default();
+        for (row, strip_a) in rows.clone().step_by(height).zip(packed_a.chunks_exact(height * depth)) {
+            ahead.aim(strip_a.as_ptr_range().end, strip_a.len());
+            for (col, strip_b) in cols.clone().step_by(width).zip(packed_b.chunks_exact(width * depth)) {
+                if *symmetric && col + width <= row {
+                    continue;
                 }
+                let tile = Tile {
+                    rows: height.min(rows.end - row),
+                    cols: width.min(cols.end - col),
+                    depth,
+                    a: strip_a.as_ptr(),
+                    a_row_stride: 1,
+                    a_col_stride: height,
+                    b: strip_b.as_ptr(),
+                    b_row_stride: width,
+                    c: c.0.wrapping_add(row * b.cols + col),
+                    c_row_stride: b.cols,
+                    write: Write::Add,
+                };
+                // SAFETY: the strips hold whole tiles, and the tile's cells of C belong to this block.
+                unsafe { T::add_packed_tile(simd, &tile, &mut ahead) };
             }
         }
     }
