@@ -50,6 +50,16 @@ fn a_few_cells_can_be_written_to_a_sparse_matrix_that_would_not_fit_dense() {
 }
 
 #[test]
+fn an_empty_row_of_a_sparse_matrix_can_be_written_to_one_that_would_not_fit_dense() {
+    let script = "S = rand(rows = 12000, cols = 12000, sparsity = 1e-6, seed = 3)\nR = matrix(0, 12000, 12000)\n\
+                  R[500, ] = S[12000, ]\nR[9000, 7] = 2\nprint(sum(S[12000, ]) + ' ' + sum(R))";
+    assert_eq!(
+        run_script(script, "--device cpu --memory 128M --workers 2 --exec distributed").succeeded(),
+        "0.0 2.0\n"
+    );
+}
+
+#[test]
 fn a_sparse_matrix_that_stays_sparse_stays_in_the_coordinator() {
     let script = "S = rand(rows = 9000, cols = 9000, sparsity = 1e-4, seed = 1)\nT = S > mean(S)\nwhile (FALSE) {}\n\
                   print(sum(T) > 0)";
