@@ -1,7 +1,8 @@
-//! The CPU's kernels other than pipelines and products, against naive references on seeded inputs.
+//! The CPU's kernels other than pipelines, against naive references on seeded inputs.
 
 mod image;
 mod linalg;
+mod product;
 mod random;
 mod reorganize;
 mod single;

@@ -14,6 +14,10 @@ use crate::{Block, KernelError, Operand, Pipeline, Shape, Storage, View};
 
 /// A dense operand of up to this many cells is multiplied where it lies, from the L2 cache.
 pub const CACHED_CELLS: usize = 1 << 16;
+/// A dense operand with no more than one non-zero in this many cells multiplies faster as a sparse one.
+const CELLS_PER_NONZERO: usize = 50;
+/// How often a product must use each cell to repay the pass that finds the non-zeros.
+const USES_TO_CONVERT: usize = 256;
 
 pub(super) fn run(operands: Vec<Operand<Block>>) -> Result<Block, KernelError> {
     let [a, b]: [_; 2] = operands.try_into().expect("a product has two operands");
@@ -29,8 +33,25 @@ pub(super) fn run(operands: Vec<Operand<Block>>) -> Result<Block, KernelError> {
         _ if sums_over_stored_rows && shape.cols == 1 => cross_product(a, b),
         _ if shape.cols == 1 || b.shape().cells() <= CACHED_CELLS => by_rows(a, b),
         _ if shape.rows == 1 => cross_product(a, b),
-        _ => large(&dense_view(a)?, &dense_view(b)?, shape),
+        _ => match (sparse_copy(&a, shape.cols)?, sparse_copy(&b, shape.rows)?) {
+            (None, None) => large(&dense_view(a)?, &dense_view(b)?, shape),
+            (left, right) => run(vec![left.unwrap_or(a), right.unwrap_or(b)]),
+        },
     }
+}
+
+/// The operand in sparse storage, if it is dense yet nearly all zeros, as thresholding leaves a matrix.
+fn sparse_copy(operand: &Operand<Block>, uses: usize) -> Result<Option<Operand<Block>>, KernelError> {
+    let Operand::View(view @ View { source, window, transposed }) = operand else { return Ok(None) };
+    let Storage::Dense(cells) = source.storage() else { return Ok(None) };
+    let rows = window.rows().map(|row| &cells[row * source.shape().cols..][window.cols()]);
+    let mut nonzeros = rows.flatten().filter(|&&cell| cell != 0.0);
+    if uses < USES_TO_CONVERT || nonzeros.nth(operand.shape().cells() / CELLS_PER_NONZERO).is_some() {
+        return Ok(None);
+    }
+    let stored = materialize(Operand::View(View { transposed: false, ..view.clone() }))?;
+    let sparse = Operand::from(Block::sparse(stored.shape(), stored.to_csr()));
+    Ok(Some(if *transposed { sparse.transpose() } else { sparse }))
 }
 
 fn large(a: &View<Block>, b: &View<Block>, shape: Shape) -> Result<Block, KernelError> {
