@@ -85,7 +85,7 @@ proptest! {
 
 #[test]
 fn large_products_cross_every_block_boundary() {
-    for (m, k, n) in [(2100, 9, 30), (50, 800, 410), (27, 7000, 27), (230, 400, 230), (700, 384, 1500)] {
+    for (m, k, n) in [(2100, 9, 30), (50, 800, 410), (27, 7000, 27), (230, 400, 230)] {
         let (left, right) = (cells((m + 1) * (k + 1), 1), cells((k + 1) * (n + 1), 2));
         let a = view(&left, m, k, k > m);
         let b = if m == n { a.transposed() } else { view(&right, k, n, false) };
@@ -98,6 +98,25 @@ fn large_products_cross_every_block_boundary() {
             let a = view(&left, m, k, k > m);
             multiply_large_on(arch, &mut c, a, if m == n { a.transposed() } else { view(&right, k, n, false) });
             assert!(c == singles(&expected), "{m}x{k} by {k}x{n} in single precision on {arch:?}");
+        }
+    }
+}
+
+#[test]
+fn threads_that_share_a_part_give_the_same_bits_as_one() {
+    let side = 1500;
+    let values: Vec<f64> = (0..side * 400).map(|at| (at as f64).sin()).collect();
+    let a = Strided::new(&values, side, 400, 400);
+    for b in [a.transposed(), Strided::new(&values, 400, side, side)] {
+        let [one, two] = [1, 2].map(|threads| {
+            let (pool, mut c) = (rayon::ThreadPoolBuilder::new().num_threads(threads).build(), vec![0.0; side * side]);
+            pool.unwrap().install(|| multiply_large_on(Arch::new(), &mut c, a, b));
+            c
+        });
+        assert!(one == two);
+        for (at, cell) in two.iter().enumerate().step_by(997) {
+            let expected: f64 = (0..400).map(|k| a.get(at / side, k) * b.get(k, at % side)).sum();
+            assert!((cell - expected).abs() < 1e-10, "cell {at}");
         }
     }
 }

@@ -240,6 +240,16 @@ fn chunks_join_to_the_same_bits_on_any_number_of_threads() {
 }
 
 #[test]
+fn each_row_may_have_an_exponent_of_its_own() {
+    let (x, exponents) = (table(Shape::new(4, 20), |_, j| (j * j) as f64), vec![2.0, 0.5, 3.0, 1.0]);
+    let expected = table(x.shape(), |i, j| x.get(i, j).powf(exponents[i]));
+    let steps = [Step::Load(0), Step::Load(1), Step::Binary(BinaryOp::Power, 0, 1)].into_iter().collect();
+    let pipeline = Pipeline { steps, outputs: [Output::Cells(2)].into_iter().collect() };
+    let result = cpu::run(&pipeline.into(), vec![x.into(), Block::column(exponents).into()]).unwrap().remove(0);
+    assert_eq!(result.to_dense().unwrap(), expected.to_dense().unwrap());
+}
+
+#[test]
 fn sums_are_compensated() {
     let cells = Block::dense(Shape::new(3, 1), vec![1e16, 1.0, -1e16]);
     let steps = vec![Step::Load(0)];
