@@ -11,7 +11,7 @@ use update::Access;
 use super::gpu::Gpu;
 use super::matrix::{Matrix, Value};
 use super::{Outcome, product};
-use crate::pipeline::Output;
+use crate::pipeline::{Output, Step};
 use crate::{Operand, Pipeline};
 
 pub(super) fn run(gpu: &mut Gpu, pipeline: &Pipeline, operands: &[Operand<Matrix>]) -> Outcome<Vec<Matrix>> {
@@ -24,7 +24,9 @@ pub(super) fn run(gpu: &mut Gpu, pipeline: &Pipeline, operands: &[Operand<Matrix
         let precision = pipeline.precision_of(*output, operands, Matrix::stored_precision);
         let value = match *output {
             Output::Cells(x) => match steps.value(x)? {
-                Value::Sparse(sparse) => Value::Sparse(sparse.pruned(steps.gpu)?),
+                Value::Sparse(sparse) if !matches!(pipeline.steps[x], Step::Load(_)) => {
+                    Value::Sparse(sparse.pruned(steps.gpu)?)
+                }
                 value => value,
             },
             Output::Total(aggregate, x) => Value::Dense(steps.reduce_all(aggregate, x)?),

@@ -11,9 +11,6 @@ use crate::cuda::{Outcome, moves};
 use crate::pipeline::{OperandId, StepId};
 use crate::{Block, Operand, Precision, View, Window};
 
-/// A sparse target up to this size becomes dense: further updates then cost their own size, not a sort of all entries.
-const DENSE_UP_TO: usize = 1 << 22;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
     /// Something else may still want the old cells.
@@ -70,8 +67,12 @@ pub(super) fn run(
 ) -> Outcome<Value> {
     let &View { ref source, window, .. } = view(operands, target);
     let old = Value::from(source.clone());
+    let has_entries = |matrix: &Matrix| matches!(matrix, Matrix::Sparse(sparse) if sparse.entries() > 0);
+    let is_being_filled = !operands.iter().filter_map(Operand::source).any(has_entries);
     match (source, precision) {
-        (Matrix::Sparse(old), _) if old.shape().cells() > DENSE_UP_TO => rebuild(steps, value, old, window),
+        (Matrix::Sparse(old), _) if !Block::update_makes_dense(old.shape(), is_being_filled) => {
+            rebuild(steps, value, old, window)
+        }
         (Matrix::Dense(whole), _) if access != Access::Shared => write(steps, value, whole.clone(), window, access),
         (Matrix::Single(whole), Precision::Single) if access != Access::Shared => {
             write(steps, value, whole.clone(), window, access)

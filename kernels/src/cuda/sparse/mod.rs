@@ -64,7 +64,7 @@ impl Positions {
 
     /// The first entry in the window's rows, and how many they hold.
     fn entries_beside(&self, gpu: &mut Gpu, window: Window) -> Outcome<(usize, usize)> {
-        if self.offsets.len() <= MOST_FETCHED_OFFSETS {
+        if self.on_host.get().is_none() && self.offsets.len() <= MOST_FETCHED_OFFSETS {
             gpu.memory.fetch(&self.offsets)?;
         }
         let first = gpu.memory.fetch_one(&self.offsets, window.row)?;
