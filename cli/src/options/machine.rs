@@ -22,7 +22,7 @@ use crate::failure::{Context, Result};
 #[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Machine")]
 pub(crate) struct MachineOptions {
-    /// auto, cpu, cuda or cuda:N; auto takes a GPU if there is one, unless the run would end before it had started
+    /// auto, cpu, cuda or cuda:N; auto takes a GPU if there is one, except for a brief run in this process
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
     /// CPU threads [default: the cores]
@@ -72,7 +72,8 @@ impl MachineOptions {
             Exec::Auto => DryExecutor::new(options, 0, true, self.memory_each(None)).is_brief(
                 program,
                 Arc::new(ProcessPaths),
-                threads_or_cores(self.threads),
+                // Not `--threads`, which must not change a result's rounding.
+                threads_or_cores(None),
             ),
         };
         let takes_cpu = self.device == DeviceChoice::Auto && (!CudaLibrary::Driver.is_present() || is_in_vain());

@@ -149,14 +149,15 @@ fn an_index_out_of_range_is_named_as_on_the_cpu() {
 fn auto_starts_the_gpu_only_for_a_script_that_may_repay_it() {
     let takes_gpu = |script: &str, options: &str| {
         let scratch = with_script(&format!("X = rand(rows=3000, cols=300, seed=1)\nn = sum(X) * 0\n{script}"));
-        let outcome = scratch.matloom("run script.dml --stats --threads 1").words(options).on_standin().run();
+        let outcome = scratch.matloom("run script.dml --stats").words(options).on_standin().run();
         assert!(outcome.status.success(), "{}", outcome.stderr);
         outcome.stderr.contains("(cuda:0")
     };
     assert!(!takes_gpu("print(sum(X ^ 2))", ""));
     assert!(takes_gpu("print(sum(X ^ 2))", "--exec distributed"));
     assert!(takes_gpu("print(sum(X ^ 2))", "--device cuda"));
-    assert!(takes_gpu("while (n > 0) {\nX = exp(X)\nn = sum(X)\n}\nprint(n)", ""));
+    assert!(!takes_gpu("print(sum(rand(rows=n + 2, cols=2)))", "--exec local"));
+    assert!(takes_gpu("while (n > 0) {\nX = exp(rand(rows=9000, cols=9000))\nn = sum(X)\n}\nprint(n)", ""));
     assert!(takes_gpu("print(sum(rand(rows=n + 2, cols=2)))", ""));
 }
 
