@@ -24,3 +24,14 @@ fn dense_operands_that_are_nearly_all_zeros_multiply_as_sparse_ones() {
         });
     }
 }
+
+#[test]
+fn a_large_cross_product_with_a_sparse_operand_is_right_on_either_side() {
+    let mut inputs = Inputs::new(1);
+    let (dense, sparse) = (inputs.reals(3, 1500), Plain::of(&thresholded(&mut inputs, Shape::new(3, 1450), 10)));
+    let stored = Operand::from(Block::sparse(sparse.shape, Block::dense(sparse.shape, sparse.cells.clone()).to_csr()));
+    let expected = dense.transposed().times(&sparse);
+    repeatable_result(&Kernel::Product, &[dense.operand().transpose(), stored.clone()]).assert_near(&expected, 1e-12);
+    repeatable_result(&Kernel::Product, &[stored.transpose(), dense.operand()])
+        .assert_near(&expected.transposed(), 1e-12);
+}

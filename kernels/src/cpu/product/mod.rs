@@ -16,8 +16,10 @@ use crate::{Block, KernelError, Operand, Pipeline, Shape, Storage, View};
 pub const CACHED_CELLS: usize = 1 << 16;
 /// A dense operand with no more than one non-zero in this many cells multiplies faster as a sparse one.
 const CELLS_PER_NONZERO: usize = 50;
-/// How often a product must use each cell to repay the pass that finds the non-zeros.
+/// How often a product must use each cell of an operand to repay storing it in another way.
 const USES_TO_CONVERT: usize = 256;
+/// A cross product keeps several partial results, so a larger one than this is made row by row.
+const MOST_PARTIAL_CELLS: usize = 1 << 21;
 
 pub(super) fn run(operands: Vec<Operand<Block>>) -> Result<Block, KernelError> {
     let [a, b]: [_; 2] = operands.try_into().expect("a product has two operands");
@@ -26,18 +28,26 @@ pub(super) fn run(operands: Vec<Operand<Block>>) -> Result<Block, KernelError> {
         return Ok(Block::zero(shape));
     }
     let sums_over_stored_rows = matches!(a, Operand::View(View { transposed: true, .. }));
+    let is_large = shape.cells() > MOST_PARTIAL_CELLS && shape.rows.min(shape.cols) >= USES_TO_CONVERT;
     match (is_sparse(&a), is_sparse(&b)) {
         (true, true) => sparse::multiply(&materialize(a)?.to_csr(), &materialize(b)?.to_csr(), shape),
-        (true, false) | (false, true) if sums_over_stored_rows => cross_product(a, b),
+        (true, false) | (false, true) if sums_over_stored_rows && !is_large => cross_product(a, b),
         (true, false) | (false, true) => by_rows(a, b),
         _ if sums_over_stored_rows && shape.cols == 1 => cross_product(a, b),
         _ if shape.cols == 1 || b.shape().cells() <= CACHED_CELLS => by_rows(a, b),
         _ if shape.rows == 1 => cross_product(a, b),
         _ => match (sparse_copy(&a, shape.cols)?, sparse_copy(&b, shape.rows)?) {
+            (Some(left), Some(right)) if has_sparse_product(&left, &right) => run(vec![left, right]),
+            (Some(left), _) => run(vec![left, b]),
+            (None, Some(right)) => run(vec![a, right]),
             (None, None) => large(&dense_view(a)?, &dense_view(b)?, shape),
-            (left, right) => run(vec![left.unwrap_or(a), right.unwrap_or(b)]),
         },
     }
+}
+
+fn has_sparse_product(a: &Operand<Block>, b: &Operand<Block>) -> bool {
+    let [left, right] = [a, b].map(|operand| operand.source().map_or(0, Block::stored_cells));
+    Block::prefers_sparse(Shape::new(a.shape().rows, b.shape().cols), left.saturating_mul(right) / a.shape().cols)
 }
 
 /// The operand in sparse storage, if it is dense yet nearly all zeros, as thresholding leaves a matrix.
