@@ -50,13 +50,17 @@ fn a_few_cells_can_be_written_to_a_sparse_matrix_that_would_not_fit_dense() {
 }
 
 #[test]
-fn an_empty_row_of_a_sparse_matrix_can_be_written_to_one_that_would_not_fit_dense() {
-    let script = "S = rand(rows = 12000, cols = 12000, sparsity = 1e-6, seed = 3)\nR = matrix(0, 12000, 12000)\n\
-                  R[500, ] = S[12000, ]\nR[9000, 7] = 2\nprint(sum(S[12000, ]) + ' ' + sum(R))";
-    assert_eq!(
-        run_script(script, "--device cpu --memory 128M --workers 2 --exec distributed").succeeded(),
-        "0.0 2.0\n"
-    );
+fn pieces_of_a_sparse_matrix_keep_a_large_zero_matrix_sparse_even_if_they_are_empty() {
+    let start = "S = rand(rows = 12000, cols = 12000, sparsity = 1e-6, seed = 3)\nR = matrix(0, 12000, 12000)";
+    for write in [
+        "R[500, ] = S[12000, ]\nprint(sum(R) + sum(S[12000, ]))",
+        "R[, 1:900] = S[, 1:900]\nprint(sum(R != 0) - sum(S[, 1:900] != 0))",
+    ] {
+        let options = "--device cpu --memory 128M --workers 2 --exec distributed --stats";
+        let outcome = run_script(&format!("{start}\n{write}"), options);
+        assert!(!outcome.stderr.contains("bytes spilled"), "{outcome}");
+        assert_eq!(outcome.succeeded(), "0.0\n");
+    }
 }
 
 #[test]

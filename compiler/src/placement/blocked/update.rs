@@ -136,10 +136,10 @@ impl Dispatch<'_> {
         let (matrix, window) = (Arc::clone(source), *window);
         let dense = Estimate { density: 1.0, ..matrix.size() };
         let outgrows = !self.fits_block(dense) && self.choice.side.is_none() && {
-            let density = estimate::steps(pipeline, &described(inputs))[value].density;
+            let operands = described(inputs);
+            let density = estimate::steps(pipeline, &operands)[value].density;
             matrix.grid.touching(window).any(|(block, part)| {
-                // No operand is counted on to be sparse, as a piece of one may turn out empty or dense.
-                let new = estimate::updated(matrix.pieces[block].size, density * area(part.shape), &[]);
+                let new = estimate::updated(matrix.pieces[block].size, density * area(part.shape), &operands);
                 new.bytes() > MOST_GROWN_BLOCKS * self.placer.block_bytes()
             })
         };

@@ -168,7 +168,8 @@ pub(super) fn update(draw: &mut Draw, number: usize) -> Case {
     let shape = Shape::new(draw.side(), draw.side());
     let side = shape.rows.max(shape.cols) + draw.below(3);
     let target = if number.is_multiple_of(20) {
-        draw.sparse_block(Shape::new(3000, 3000), 0.001)
+        // Large enough to stay sparse.
+        draw.sparse_block(Shape::new(6000, 6000), 0.00025)
     } else {
         draw.block(Shape::new(side, side))
     };

@@ -67,8 +67,11 @@ pub(super) fn run(
 ) -> Outcome<Value> {
     let &View { ref source, window, .. } = view(operands, target);
     let old = Value::from(source.clone());
-    let has_entries = |matrix: &Matrix| matches!(matrix, Matrix::Sparse(sparse) if sparse.entries() > 0);
-    let is_being_filled = !operands.iter().filter_map(Operand::source).any(has_entries);
+    let is_sparse = |input: &Matrix| match input {
+        Matrix::Sparse(sparse) => sparse.entries() > 0 || sparse.shape() != old.shape(),
+        _ => false,
+    };
+    let is_being_filled = !operands.iter().filter_map(Operand::source).any(is_sparse);
     match (source, precision) {
         (Matrix::Sparse(old), _) if !Block::update_makes_dense(old.shape(), is_being_filled) => {
             rebuild(steps, value, old, window)
