@@ -108,7 +108,14 @@ impl Engine {
         let started = Instant::now();
         let results = self.device.run(kernel, operands).map_err(failed(label))?;
         drop((self.charge(label, started), room, given_up, pins));
-        results.into_iter().map(|cells| self.hold(cells)).collect()
+        let keep = |cells| match cells {
+            // A write makes an all-zero block dense, which placement cannot always foresee.
+            Resident::Host(block) if block.is_dense() && block.bytes() > allowed => {
+                self.adopt(label, block.compacted().map_err(failed(label))?)
+            }
+            cells => self.hold(cells),
+        };
+        results.into_iter().map(keep).collect()
     }
 
     /// A window as a block of its own. If it is on disk, the rest of its block may stay there.

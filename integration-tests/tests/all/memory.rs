@@ -50,10 +50,12 @@ fn a_few_cells_can_be_written_to_a_sparse_matrix_that_would_not_fit_dense() {
 }
 
 #[test]
-fn pieces_of_a_sparse_matrix_keep_a_large_zero_matrix_sparse_even_if_they_are_empty() {
+fn small_writes_to_a_large_zero_matrix_neither_fail_nor_spill() {
     let start = "S = rand(rows = 12000, cols = 12000, sparsity = 1e-6, seed = 3)\nR = matrix(0, 12000, 12000)";
     for write in [
         "R[500, ] = S[12000, ]\nprint(sum(R) + sum(S[12000, ]))",
+        "R[500, ] = S[12000, ]\nR[9000, 7] = 2\nprint(sum(R) - 2)",
+        "R[7, 1:90] = S[11000, 1:90] + 1\nprint(sum(R != 0) - 90)",
         "R[, 1:900] = S[, 1:900]\nprint(sum(R != 0) - sum(S[, 1:900] != 0))",
     ] {
         let options = "--device cpu --memory 128M --workers 2 --exec distributed --stats";
