@@ -9,14 +9,16 @@ use pulp::{MemMask, Simd};
 pub(crate) struct Run<S: Simd, const VECTORS: usize> {
     simd: S,
     last: S::m64s,
+    last_cells: usize,
 }
 
 impl<S: Simd, const VECTORS: usize> Run<S, VECTORS> {
     #[inline(always)]
     pub(crate) fn new(simd: S, cells: usize) -> Self {
         assert_eq!(cells.div_ceil(S::F64_LANES), VECTORS);
+        let last_cells = cells - (VECTORS - 1) * S::F64_LANES;
         // Only the bare mask is kept: pulp's own `MemMask` loads through a function pointer.
-        Self { simd, last: simd.mask_between_m64s(0, (cells - (VECTORS - 1) * S::F64_LANES) as u64).mask() }
+        Self { simd, last: simd.mask_between_m64s(0, last_cells as u64).mask(), last_cells }
     }
 
     /// Unused lanes are zero.
@@ -47,7 +49,20 @@ impl<S: Simd, const VECTORS: usize> Run<S, VECTORS> {
                 cells.cast::<S::f64s>().add(index).write_unaligned(*vector);
             }
             let last = cells.add((VECTORS - 1) * S::F64_LANES);
-            self.simd.mask_store_ptr_f64s(MemMask::new(self.last), last, vectors[VECTORS - 1]);
+            let vector = vectors[VECTORS - 1];
+            if S::F64_LANES > 4 {
+                self.simd.mask_store_ptr_f64s(MemMask::new(self.last), last, vector);
+            } else if self.last_cells == S::F64_LANES {
+                last.cast::<S::f64s>().write_unaligned(vector);
+            } else {
+                // AVX2's masked store is microcoded on AMD's cores, and costs more than its lanes one by one.
+                let lanes: &[f64] = pulp::bytemuck::cast_slice(std::slice::from_ref(&vector));
+                for (lane, &cell) in lanes[..S::F64_LANES - 1].iter().enumerate() {
+                    if lane < self.last_cells {
+                        last.add(lane).write(cell);
+                    }
+                }
+            }
         }
     }
 

@@ -36,7 +36,8 @@ pub(crate) struct Tile<T = f64> {
 
 impl Tile {
     /// # Safety
-    /// The cells of A and B must be readable, and those of C writable by this thread alone.
+    /// The cells of A must be readable, and so must all from B's first to its last, with a depth of at least 1. Those of
+    /// C must be writable by this thread alone.
     #[inline(always)]
     pub(crate) unsafe fn run<S: Simd>(&self, simd: S, ahead: &mut Lookahead) {
         let ahead = ahead.take(self.depth);
@@ -79,16 +80,30 @@ impl<const ROWS: usize, const VECTORS: usize> WithSimd for Sized<'_, ROWS, VECTO
         }
         let mut sums = [run.zeros(); ROWS];
         let (mut a, mut b) = (tile.a, tile.b);
+        // A mask takes a register that AVX2 cannot spare. So a row of B is read past its end, into lanes that are never
+        // stored, wherever later rows vouch for those cells.
+        let excess = VECTORS * S::F64_LANES - tile.cols;
+        let masked_rows = match tile.b_row_stride {
+            _ if excess == 0 => 0,
+            stride if stride >= excess => 1,
+            _ => tile.depth,
+        };
+        macro_rules! add_rows {
+            ($count:expr, $b_row:expr) => {
+                for _ in 0..$count {
+                    ahead.step();
+                    let b_row = $b_row;
+                    for (row, sums) in sums.iter_mut().enumerate() {
+                        run.add_scaled(sums, *a.add(row * tile.a_row_stride), &b_row);
+                    }
+                    (a, b) = (a.wrapping_add(tile.a_col_stride), b.wrapping_add(tile.b_row_stride));
+                }
+            };
+        }
         // SAFETY: only `Tile::run` gets here, and its caller vouches for these cells.
         unsafe {
-            for _ in 0..tile.depth {
-                ahead.step();
-                let b_row = run.load(b);
-                for (row, sums) in sums.iter_mut().enumerate() {
-                    run.add_scaled(sums, *a.add(row * tile.a_row_stride), &b_row);
-                }
-                (a, b) = (a.wrapping_add(tile.a_col_stride), b.wrapping_add(tile.b_row_stride));
-            }
+            add_rows!(tile.depth - masked_rows, b.cast::<[S::f64s; VECTORS]>().read_unaligned());
+            add_rows!(masked_rows, run.load(b));
             if tile.write == Write::Add {
                 for (row, sums) in sums.iter_mut().enumerate() {
                     run.add_scaled(sums, 1.0, &run.load(tile.c.add(row * tile.c_row_stride)));
