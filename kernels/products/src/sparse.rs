@@ -12,7 +12,7 @@ use crate::lookahead::{Use, prefetch_for};
 const ENTRIES_AHEAD: usize = 44;
 /// How far ahead the entries themselves are fetched.
 const STREAM_AHEAD: usize = 256;
-const MAX_VECTORS: usize = 4;
+const MAX_VECTORS: usize = 6;
 
 /// The positions in some rows of a CSR matrix. Values are given apart, from the first of these rows on.
 #[derive(Clone, Copy, Debug)]
@@ -135,6 +135,8 @@ impl<K: BandKernel> WithSimd for ByBand<K> {
                 1 => self.1.run::<S, 1>(simd, band),
                 2 => self.1.run::<S, 2>(simd, band),
                 3 => self.1.run::<S, 3>(simd, band),
+                4 => self.1.run::<S, 4>(simd, band),
+                5 => self.1.run::<S, 5>(simd, band),
                 _ => self.1.run::<S, MAX_VECTORS>(simd, band),
             }
         }
