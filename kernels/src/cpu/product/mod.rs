@@ -36,32 +36,36 @@ pub(super) fn run(operands: Vec<Operand<Block>>) -> Result<Block, KernelError> {
         _ if sums_over_stored_rows && shape.cols == 1 => cross_product(a, b),
         _ if shape.cols == 1 || b.shape().cells() <= CACHED_CELLS => by_rows(a, b),
         _ if shape.rows == 1 => cross_product(a, b),
-        _ => match (sparse_copy(&a, shape.cols)?, sparse_copy(&b, shape.rows)?) {
-            (Some(left), Some(right)) if has_sparse_product(&left, &right) => run(vec![left, right]),
-            (Some(left), _) => run(vec![left, b]),
-            (None, Some(right)) => run(vec![a, right]),
+        _ => match (few_nonzeros(&a, shape.cols), few_nonzeros(&b, shape.rows)) {
+            (Some(left), Some(right)) if Block::prefers_sparse(shape, left.saturating_mul(right) / a.shape().cols) => {
+                run(vec![sparse_copy(a)?, sparse_copy(b)?])
+            }
+            (Some(_), _) => run(vec![sparse_copy(a)?, b]),
+            (None, Some(_)) => run(vec![a, sparse_copy(b)?]),
             (None, None) => large(&dense_view(a)?, &dense_view(b)?, shape),
         },
     }
 }
 
-fn has_sparse_product(a: &Operand<Block>, b: &Operand<Block>) -> bool {
-    let [left, right] = [a, b].map(|operand| operand.source().map_or(0, Block::stored_cells));
-    Block::prefers_sparse(Shape::new(a.shape().rows, b.shape().cols), left.saturating_mul(right) / a.shape().cols)
+/// The non-zeros of a dense operand, if they are so few that it multiplies faster as a sparse one.
+fn few_nonzeros(operand: &Operand<Block>, uses: usize) -> Option<usize> {
+    let Operand::View(view) = operand else { return None };
+    let Storage::Dense(cells) = view.source.storage() else { return None };
+    if uses < USES_TO_CONVERT {
+        return None;
+    }
+    let stored = if view.transposed { strided(view, cells).transposed() } else { strided(view, cells) };
+    let most = operand.shape().cells() / CELLS_PER_NONZERO;
+    let nonzeros = (0..stored.rows()).flat_map(|row| stored.row(row)).filter(|&&cell| cell != 0.0);
+    Some(nonzeros.take(most + 1).count()).filter(|&count| count <= most)
 }
 
-/// The operand in sparse storage, if it is dense yet nearly all zeros, as thresholding leaves a matrix.
-fn sparse_copy(operand: &Operand<Block>, uses: usize) -> Result<Option<Operand<Block>>, KernelError> {
-    let Operand::View(view @ View { source, window, transposed }) = operand else { return Ok(None) };
-    let Storage::Dense(cells) = source.storage() else { return Ok(None) };
-    let rows = window.rows().map(|row| &cells[row * source.shape().cols..][window.cols()]);
-    let mut nonzeros = rows.flatten().filter(|&&cell| cell != 0.0);
-    if uses < USES_TO_CONVERT || nonzeros.nth(operand.shape().cells() / CELLS_PER_NONZERO).is_some() {
-        return Ok(None);
+fn sparse_copy(operand: Operand<Block>) -> Result<Operand<Block>, KernelError> {
+    if matches!(operand, Operand::View(View { transposed: true, .. })) {
+        return sparse_copy(operand.transpose()).map(Operand::transpose);
     }
-    let stored = materialize(Operand::View(View { transposed: false, ..view.clone() }))?;
-    let sparse = Operand::from(Block::sparse(stored.shape(), stored.to_csr()));
-    Ok(Some(if *transposed { sparse.transpose() } else { sparse }))
+    let block = materialize(operand)?;
+    Ok(Block::sparse(block.shape(), block.to_csr()).into())
 }
 
 fn large(a: &View<Block>, b: &View<Block>, shape: Shape) -> Result<Block, KernelError> {
