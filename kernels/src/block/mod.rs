@@ -77,6 +77,12 @@ impl Block {
         shape.cells() <= if is_being_filled { 1 << 28 } else { 1 << 25 }
     }
 
+    /// Whether a sparse operand of an update shows that its all-zero target is not being filled. An empty one is a piece
+    /// of a sparse matrix, unless it is the target itself.
+    pub(crate) fn keeps_target_sparse(operand: Shape, entries: usize, target: Shape) -> bool {
+        entries > 0 || operand != target
+    }
+
     pub fn shape(&self) -> Shape {
         self.shape
     }

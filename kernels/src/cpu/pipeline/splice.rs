@@ -15,9 +15,9 @@ pub(super) fn find_sparse_update(pipeline: &Pipeline, operands: &[Operand<Block>
     pipeline.outputs.iter().enumerate().find_map(|(output, &kind)| {
         let Output::Update { value, target } = kind else { return None };
         let block = operands[target].source()?;
-        // A zero block is an empty piece of a sparse matrix, unless it is the target itself.
-        let is_sparse =
-            |input: &Block| !input.is_dense() && (input.stored_cells() > 0 || input.shape() != block.shape());
+        let is_sparse = |input: &Block| {
+            !input.is_dense() && Block::keeps_target_sparse(input.shape(), input.stored_cells(), block.shape())
+        };
         let has_sparse_input = || operands.iter().filter_map(Operand::source).any(is_sparse);
         let is_being_filled = || matches!(block.storage(), Storage::Zero) && !has_sparse_input();
         let stays_sparse = !block.is_dense() && !Block::update_makes_dense(block.shape(), is_being_filled());

@@ -68,7 +68,7 @@ pub(super) fn run(
     let &View { ref source, window, .. } = view(operands, target);
     let old = Value::from(source.clone());
     let is_sparse = |input: &Matrix| match input {
-        Matrix::Sparse(sparse) => sparse.entries() > 0 || sparse.shape() != old.shape(),
+        Matrix::Sparse(sparse) => Block::keeps_target_sparse(sparse.shape(), sparse.entries(), old.shape()),
         _ => false,
     };
     let is_being_filled = !operands.iter().filter_map(Operand::source).any(is_sparse);
