@@ -85,7 +85,7 @@ proptest! {
 
 #[test]
 fn large_products_cross_every_block_boundary() {
-    for (m, k, n) in [(2100, 9, 30), (50, 800, 410), (27, 7000, 27), (230, 400, 230)] {
+    for (m, k, n) in [(2100, 9, 30), (50, 800, 410), (27, 7000, 27), (230, 400, 230), (700, 384, 1500)] {
         let (left, right) = (cells((m + 1) * (k + 1), 1), cells((k + 1) * (n + 1), 2));
         let a = view(&left, m, k, k > m);
         let b = if m == n { a.transposed() } else { view(&right, k, n, false) };
